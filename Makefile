@@ -1,0 +1,60 @@
+# Everything is built into build/, which is a prefix: build/bin/cokern finds the rest.
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+CARGO_TARGET_DIR ?= target
+export CARGO_TARGET_DIR
+
+.PHONY: all setup programs modules test-programs lab-kernels virtiofsd
+.PHONY: demo test test-all bench lint clean
+# Cargo and kbuild each use every core already.
+.NOTPARALLEL:
+
+all: virtiofsd modules programs
+
+setup:
+	@scripts/install-packages
+	@$(MAKE) lab-kernels virtiofsd
+
+lab-kernels:
+	@scripts/fetch-kernels
+
+virtiofsd:
+	@scripts/fetch-virtiofsd
+
+# The agent is static, as it is the only program in a guest's initramfs.
+programs:
+	cargo build --release --locked --bin cokern --bin cokern-console
+	cargo rustc --release --locked --package cokern-agent --bin cokern-agent -- -C target-feature=+crt-static
+	@install -CD -t build/bin "$(CARGO_TARGET_DIR)/release/cokern"
+	@install -CD -t build/libexec/cokern "$(CARGO_TARGET_DIR)"/release/cokern-agent "$(CARGO_TARGET_DIR)"/release/cokern-console
+
+modules: lab-kernels
+	@scripts/build-modules host guest
+
+test-programs: lab-kernels build/bench/kernel_ops
+	@scripts/build-modules test
+
+build/bench/kernel_ops: bench/kernel_ops.c $(wildcard bench/*.h)
+	@mkdir -p $(@D)
+	$(CC) -O2 -Wall -Wextra -Werror -static -pthread -o $@ $<
+
+demo: setup all
+	build/bin/cokern lab --timeout 600 -- examples/demo.sh
+
+test: setup all test-programs
+	cargo test --workspace --locked
+	tests/run quick
+
+test-all: setup all test-programs
+	cargo test --workspace --locked
+	tests/run all
+
+bench: setup all build/bench/kernel_ops
+	bench/run
+
+lint: setup
+	@scripts/install-packages lint
+	@scripts/lint
+
+clean:
+	rm -rf build "$(CARGO_TARGET_DIR)"
