@@ -1,0 +1,145 @@
+//! The file in the initramfs that tells the agent what machine to set up.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Token, VERSION};
+
+/// Where the initramfs holds [`BootConfig::encode`]'s bytes.
+pub const CONFIG_PATH: &str = "/config";
+
+/// The virtiofs tag of the root's lower layer. Its server must not announce submounts:
+/// overlayfs refuses to look into them.
+pub const ROOT_TAG: &str = "root";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "the boot configuration has version {0}, not {VERSION}; install cokern and its agent from one build"
+    )]
+    Version(u32),
+    #[error("the boot configuration is damaged: {0}")]
+    Damaged(#[from] postcard::Error),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BootConfig {
+    pub hostname: String,
+    pub channel: Channel,
+    /// Made in order, once the root and the kernel's own file systems are in place.
+    pub mounts: Vec<Mount>,
+}
+
+/// How sessions reach the agent.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Channel {
+    /// Any number, over vsock, beside a control connection to `host_port`.
+    Vsock { token: Token, host_port: u32 },
+    /// One, over the virtio-serial port of this name. The machine powers off after it.
+    Serial { port_name: String },
+}
+
+/// Paths are absolute and resolve within the new root. A missing target is created.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mount {
+    Virtiofs {
+        tag: String,
+        #[serde(with = "path")]
+        target: PathBuf,
+        read_only: bool,
+    },
+    /// Shows a file or a directory in a second place.
+    Bind {
+        #[serde(with = "path")]
+        source: PathBuf,
+        #[serde(with = "path")]
+        target: PathBuf,
+    },
+    /// Gives a directory of the root its own throw-away layer, and so its own device number.
+    /// This keeps inode numbers unique where the exported root spans several file systems.
+    Layer {
+        #[serde(with = "path")]
+        target: PathBuf,
+    },
+    /// Puts a symbolic link at `target`, in place of any file there.
+    Link {
+        #[serde(with = "path")]
+        points_to: PathBuf,
+        #[serde(with = "path")]
+        target: PathBuf,
+    },
+}
+
+impl BootConfig {
+    pub fn guest(hostname: impl Into<String>, token: Token, host_port: u32) -> Self {
+        Self {
+            hostname: hostname.into(),
+            channel: Channel::Vsock { token, host_port },
+            mounts: Vec::new(),
+        }
+    }
+
+    /// Makes the directory `path_in_root` appear as `/lib/modules/RELEASE`.
+    pub fn show_modules(&mut self, release: &str, path_in_root: impl Into<PathBuf>) {
+        self.mounts.push(Mount::Bind {
+            source: path_in_root.into(),
+            target: Path::new("/lib/modules").join(release),
+        });
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        postcard::to_stdvec(&(VERSION, self)).expect("every field has a postcard form")
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Error> {
+        match postcard::take_from_bytes(bytes)? {
+            (VERSION, rest) => Ok(postcard::from_bytes(rest)?),
+            (other, _) => Err(Error::Version(other)),
+        }
+    }
+}
+
+/// serde's own form of a path must be UTF-8.
+mod path {
+    use super::{Deserialize, Path, PathBuf, Serialize};
+
+    pub fn serialize<S: serde::Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(to)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+        std::ffi::OsString::deserialize(from).map(PathBuf::from)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::OsString;
+    use std::os::unix::ffi::OsStringExt;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_path_survives_and_a_cut_is_noticed(path: Vec<u8>, token: [u8; 32], port: u32, cut: prop::sample::Index) {
+            let mut config = BootConfig::guest("db", Token::from_bytes(token), port);
+            config.show_modules("6.1.0", OsString::from_vec(path));
+            let bytes = config.encode();
+            prop_assert_eq!(BootConfig::decode(&bytes).unwrap(), config);
+            prop_assert!(BootConfig::decode(&bytes[..cut.index(bytes.len())]).is_err());
+        }
+    }
+
+    #[test]
+    fn another_version_is_named() {
+        assert!(matches!(
+            BootConfig::decode(&[99, 0]),
+            Err(Error::Version(99))
+        ));
+    }
+}

@@ -1,0 +1,221 @@
+//! The connection that a guest's agent opens to its supervisor: the token, then messages of nine
+//! bytes each way, a kind and a little-endian value.
+
+use std::io;
+use std::os::fd::AsFd;
+
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, recv};
+
+use crate::Token;
+
+pub const MESSAGE_LENGTH: usize = 9;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the control connection was closed")]
+    Closed,
+    #[error("the control connection did not start with the guest's token")]
+    WrongToken,
+    #[error("the control connection carried an unknown message (kind {kind}, value {value})")]
+    Unknown { kind: u8, value: u64 },
+    #[error("cannot read the control connection: {0}")]
+    Read(#[source] io::Error),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HostMessage {
+    /// The time, in nanoseconds since 1970.
+    SetClock(u64),
+    /// Send SIGTERM to the main command; with none, power off.
+    Terminate,
+    /// End all processes, sync and power off.
+    PowerOff,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AgentMessage {
+    /// The clock is set and sessions are served.
+    Ready,
+    /// The main command's exit status. Its session may still have output to deliver.
+    MainExited(u8),
+}
+
+fn join(kind: u8, value: u64) -> [u8; MESSAGE_LENGTH] {
+    let mut bytes = [kind; MESSAGE_LENGTH];
+    bytes[1..].copy_from_slice(&value.to_le_bytes());
+    bytes
+}
+
+fn split([kind, value @ ..]: [u8; MESSAGE_LENGTH]) -> (u8, u64) {
+    (kind, u64::from_le_bytes(value))
+}
+
+impl HostMessage {
+    pub fn encode(self) -> [u8; MESSAGE_LENGTH] {
+        match self {
+            Self::SetClock(nanoseconds) => join(1, nanoseconds),
+            Self::Terminate => join(2, 0),
+            Self::PowerOff => join(3, 0),
+        }
+    }
+
+    pub fn decode(bytes: [u8; MESSAGE_LENGTH]) -> Result<Self, Error> {
+        match split(bytes) {
+            (1, nanoseconds) => Ok(Self::SetClock(nanoseconds)),
+            (2, 0) => Ok(Self::Terminate),
+            (3, 0) => Ok(Self::PowerOff),
+            (kind, value) => Err(Error::Unknown { kind, value }),
+        }
+    }
+}
+
+impl AgentMessage {
+    pub fn encode(self) -> [u8; MESSAGE_LENGTH] {
+        match self {
+            Self::Ready => join(128, 0),
+            Self::MainExited(status) => join(129, status.into()),
+        }
+    }
+
+    fn decode(bytes: [u8; MESSAGE_LENGTH]) -> Result<Self, Error> {
+        let (kind, value) = split(bytes);
+        match (kind, u8::try_from(value)) {
+            (128, Ok(0)) => Ok(Self::Ready),
+            (129, Ok(status)) => Ok(Self::MainExited(status)),
+            _ => Err(Error::Unknown { kind, value }),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// The peer knows the token. Comes once, first; answer with [`HostMessage::SetClock`].
+    Authenticated,
+    Message(AgentMessage),
+}
+
+/// The supervisor's reader. It never blocks and never allocates.
+#[derive(Debug)]
+pub struct Decoder {
+    awaited_token: Option<Token>,
+    buffer: [u8; Token::LENGTH],
+    filled: usize,
+}
+
+impl Decoder {
+    pub fn new(token: Token) -> Self {
+        Self {
+            awaited_token: Some(token),
+            buffer: [0; Token::LENGTH],
+            filled: 0,
+        }
+    }
+
+    /// Reads once, and no further than the next event: call it whenever `socket` polls readable.
+    /// After an error, drop the connection.
+    pub fn read(&mut self, socket: impl AsFd) -> Result<Option<Event>, Error> {
+        let wanted = if self.awaited_token.is_some() {
+            Token::LENGTH
+        } else {
+            MESSAGE_LENGTH
+        };
+        match recv(
+            socket,
+            &mut self.buffer[self.filled..wanted],
+            RecvFlags::DONTWAIT,
+        ) {
+            Ok((0, _)) | Err(Errno::CONNRESET) => return Err(Error::Closed),
+            Ok((count, _)) => self.filled += count,
+            Err(Errno::AGAIN | Errno::INTR) => {}
+            Err(errno) => return Err(Error::Read(errno.into())),
+        }
+        if self.filled < wanted {
+            return Ok(None);
+        }
+        self.filled = 0;
+        match self.awaited_token {
+            Some(token) if token != Token::from_bytes(self.buffer) => Err(Error::WrongToken),
+            Some(_) => {
+                self.awaited_token = None;
+                Ok(Some(Event::Authenticated))
+            }
+            None => {
+                let message =
+                    AgentMessage::decode(std::array::from_fn(|index| self.buffer[index]))?;
+                Ok(Some(Event::Message(message)))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::os::unix::net::UnixStream;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const TOKEN: Token = Token::from_bytes([7; 32]);
+
+    fn decode_in_pieces(bytes: &[u8], piece: usize) -> Result<Vec<Event>, Error> {
+        let (mut agent, host) = UnixStream::pair().unwrap();
+        let mut decoder = Decoder::new(TOKEN);
+        let mut events = Vec::new();
+        for piece in bytes.chunks(piece) {
+            agent.write_all(piece).unwrap();
+            while let Some(event) = decoder.read(&host)? {
+                events.push(event);
+            }
+        }
+        Ok(events)
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn messages_arrive_however_they_are_cut(status: u8, piece in 1..60usize) {
+            let (ready, exited) = (AgentMessage::Ready, AgentMessage::MainExited(status));
+            let bytes = [&TOKEN.as_bytes()[..], &ready.encode(), &exited.encode()].concat();
+            prop_assert_eq!(
+                decode_in_pieces(&bytes, piece).unwrap(),
+                [Event::Authenticated, Event::Message(ready), Event::Message(exited)]
+            );
+        }
+
+        #[test]
+        fn one_wrong_bit_of_the_token_is_refused(bit in 0..256usize) {
+            let mut bytes = *TOKEN.as_bytes();
+            bytes[bit / 8] ^= 1 << (bit % 8);
+            prop_assert!(matches!(decode_in_pieces(&bytes, 5), Err(Error::WrongToken)));
+        }
+
+        #[test]
+        fn host_messages_survive(time: u64) {
+            for message in [HostMessage::SetClock(time), HostMessage::Terminate, HostMessage::PowerOff] {
+                prop_assert_eq!(HostMessage::decode(message.encode()).unwrap(), message);
+            }
+        }
+    }
+
+    #[test]
+    fn an_impossible_status_is_refused() {
+        let bytes = [&TOKEN.as_bytes()[..], &join(129, 256)].concat();
+        assert!(matches!(
+            decode_in_pieces(&bytes, 64),
+            Err(Error::Unknown { .. })
+        ));
+    }
+
+    #[test]
+    fn a_close_is_reported() {
+        let (_, host) = UnixStream::pair().unwrap();
+        assert!(matches!(
+            Decoder::new(TOKEN).read(&host),
+            Err(Error::Closed)
+        ));
+    }
+}
