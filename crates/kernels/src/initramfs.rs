@@ -1,0 +1,122 @@
+//! The uncompressed cpio archive that a guest starts from.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use cpio::newc::{Builder, ModeFileType};
+
+use crate::cache::{Cache, Key};
+use crate::{Result, files};
+
+/// The kernel opens the console for /init, and the agent logs to kmsg, before /dev is mounted.
+const DEVICES: [(&str, u32, u32); 3] = [
+    ("dev/console", 5, 1),
+    ("dev/kmsg", 1, 11),
+    ("dev/null", 1, 3),
+];
+/// The extensions that `make modules_install` can add, and the program for each.
+const DECOMPRESSORS: [(&str, &str); 3] = [("xz", "xz"), ("zst", "zstd"), ("gz", "gzip")];
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot decompress {0:?}: cannot run {1}: {2}; install {1}")]
+    Spawn(PathBuf, &'static str, #[source] io::Error),
+    #[error("cannot decompress {0:?}: {1:?}; install that kernel's modules again")]
+    Damaged(PathBuf, String),
+}
+
+#[derive(Clone, Default)]
+pub struct Initramfs {
+    archive: Vec<u8>,
+    folders: HashSet<String>,
+}
+
+impl Initramfs {
+    /// `agent` as /init, and `modules` as /modules/NN-name.ko, whose names sort into load order.
+    pub fn base(agent: &Path, modules: &[PathBuf]) -> Result<Self> {
+        Self::base_with(&Cache::of_user()?, agent, modules)
+    }
+
+    fn base_with(cache: &Cache, agent: &Path, modules: &[PathBuf]) -> Result<Self> {
+        let mut this = Self::default();
+        for (path, major, minor) in DEVICES {
+            let node = Builder::new(path).rdev_major(major).rdev_minor(minor);
+            this.add_parents(path);
+            this.append(node.mode(0o600), ModeFileType::Char, &[]);
+        }
+        this.add_file("init", &files::read(agent)?);
+        this.add_folder("modules");
+        let width = modules.len().to_string().len().max(2);
+        for (index, module) in modules.iter().enumerate() {
+            let name = module.file_prefix().unwrap_or_default().display();
+            let path = format!("modules/{index:0width$}-{name}.ko");
+            this.add_file(&path, &files::read(&decompressed(cache, module)?)?);
+        }
+        Ok(this)
+    }
+
+    /// Adds a file of mode 0755, and the folders above it.
+    ///
+    /// # Panics
+    ///
+    /// If `bytes` reaches 4 GiB, which the format cannot hold.
+    pub fn add_file(&mut self, path: &str, bytes: &[u8]) {
+        let path = path.trim_start_matches('/');
+        self.add_parents(path);
+        self.append(Builder::new(path).mode(0o755), ModeFileType::Regular, bytes);
+    }
+
+    /// Its length is a multiple of four, so another archive may follow it.
+    pub fn finish(self) -> Vec<u8> {
+        cpio::newc::trailer(self.archive).expect("a Vec takes every write")
+    }
+
+    /// The kernel silently drops an entry whose folder has not come before it.
+    fn add_parents(&mut self, path: &str) {
+        for (end, _) in path.match_indices('/') {
+            self.add_folder(&path[..end]);
+        }
+    }
+
+    fn add_folder(&mut self, path: &str) {
+        if self.folders.insert(path.to_owned()) {
+            self.append(Builder::new(path).mode(0o755), ModeFileType::Directory, &[]);
+        }
+    }
+
+    fn append(&mut self, entry: Builder, kind: ModeFileType, bytes: &[u8]) {
+        let size = u32::try_from(bytes.len()).expect("a file in an initramfs is below 4 GiB");
+        let mut writer = entry
+            .set_mode_file_type(kind)
+            .write(&mut self.archive, size);
+        (writer.write_all(bytes))
+            .and_then(|()| writer.finish())
+            .expect("a Vec takes every write");
+    }
+}
+
+/// A guest's kernel may lack MODULE_DECOMPRESS, so the host does it, once for each module.
+fn decompressed(cache: &Cache, module: &Path) -> Result<PathBuf> {
+    let is_for_module =
+        |(extension, _): &(&str, _)| module.extension() == Some(OsStr::new(extension));
+    let Some((_, program)) = DECOMPRESSORS.into_iter().find(is_for_module) else {
+        return Ok(module.to_owned());
+    };
+    let entry = cache.entry("decompressed", Key::default().file(module), |draft| {
+        let input = files::open_regular(module).map_err(files::failed("read", module))?;
+        let output = (Command::new(program).arg("-dc").stdin(input).output())
+            .map_err(|cause| Error::Spawn(module.to_owned(), program, cause))?;
+        if !output.status.success() {
+            let complaint = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+            return Err(Error::Damaged(module.to_owned(), complaint).into());
+        }
+        Ok(files::write(&draft.join("module.ko"), &output.stdout)?)
+    })?;
+    Ok(entry.join("module.ko"))
+}
+
+#[cfg(test)]
+mod tests;

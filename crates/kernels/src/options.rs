@@ -1,0 +1,155 @@
+//! The build options that a guest kernel needs. `docs/kernels.md` says why, for each.
+
+use std::collections::HashSet;
+
+use crate::{Kernel, Result, files};
+
+const REQUIRED: &[&str] = &[
+    // To start on lent CPUs, and leave the host's hardware alone.
+    "X86_64",
+    "SMP",
+    "X86_LOCAL_APIC",
+    "X86_MPPARSE",
+    "ACPI",
+    "RELOCATABLE",
+    "KALLSYMS",
+    "PRINTK",
+    // To run the agent.
+    "MODULES",
+    "BLK_DEV_INITRD",
+    "BINFMT_ELF",
+    "MULTIUSER",
+    "FUTEX",
+    "SIGNALFD",
+    "DEVTMPFS",
+    "PROC_FS",
+    "SYSFS",
+    "TMPFS",
+    "TMPFS_XATTR",
+    "UNIX98_PTYS",
+    // For its devices and its root.
+    "VIRTIO",
+    "VIRTIO_CONSOLE",
+    "VSOCKETS",
+    "VIRTIO_VSOCKETS",
+    "FUSE_FS",
+    "VIRTIO_FS",
+    "OVERLAY_FS",
+];
+
+const FORBIDDEN: &[&str] = &[
+    // It would drop the arguments that keep a guest off the host's hardware.
+    "CMDLINE_OVERRIDE",
+    // Each keeps cokern_guest.ko from loading.
+    "MODULE_SIG_FORCE",
+    "LOCK_DOWN_KERNEL_FORCE_INTEGRITY",
+    "LOCK_DOWN_KERNEL_FORCE_CONFIDENTIALITY",
+    "TRIM_UNUSED_KSYMS",
+];
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "cannot check kernel {0}: its configuration is missing; put it beside the image as config-{0}, give the bzImage in its build tree, or pass --modules"
+    )]
+    NoConfig(String),
+    #[error("cannot boot kernel {0} as a guest: its configuration does not suit; rebuild it {1}")]
+    Unsuitable(String, String),
+}
+
+/// The text of a `.config`.
+pub struct Config(String);
+
+impl Config {
+    pub fn of(kernel: &Kernel) -> Result<Self> {
+        let path =
+            (kernel.config.as_ref()).ok_or_else(|| Error::NoConfig(kernel.release.clone()))?;
+        Ok(Self(files::read_text(path)?))
+    }
+
+    /// The options that are built in or are modules.
+    fn enabled(&self) -> impl Iterator<Item = &str> {
+        self.0.lines().filter_map(|line| {
+            let setting = line.trim_end().strip_prefix("CONFIG_")?;
+            setting
+                .strip_suffix("=y")
+                .or_else(|| setting.strip_suffix("=m"))
+        })
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        let name = name.strip_prefix("CONFIG_").unwrap_or(name);
+        self.enabled().any(|option| option == name)
+    }
+
+    /// What must change for this to be a guest's, if anything.
+    fn changes_for_guest(&self) -> Option<String> {
+        let enabled: HashSet<_> = self.enabled().collect();
+        let clause = |word: &str, options: &[&str], wrong: bool| {
+            let names: Vec<_> = (options.iter())
+                .filter(|name| enabled.contains(*name) == wrong)
+                .map(|name| format!("CONFIG_{name}"))
+                .collect();
+            (!names.is_empty()).then(|| format!("{word} {}", names.join(", ")))
+        };
+        [
+            clause("with", REQUIRED, false),
+            clause("without", FORBIDDEN, true),
+        ]
+        .into_iter()
+        .flatten()
+        .reduce(|with, without| format!("{with} and {without}"))
+    }
+}
+
+impl Kernel {
+    /// Fails with the name of every option that is missing or must go.
+    pub fn check_guest_options(&self) -> Result<()> {
+        match Config::of(self)?.changes_for_guest() {
+            Some(changes) => Err(Error::Unsuitable(self.release.clone(), changes).into()),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether an option is built in or a module. `CONFIG_` may be left off.
+    pub fn has_option(&self, name: &str) -> Result<bool> {
+        Ok(Config::of(self)?.has(name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sufficient() -> String {
+        REQUIRED
+            .iter()
+            .map(|name| format!("CONFIG_{name}=y\n"))
+            .collect()
+    }
+
+    #[test]
+    fn a_module_will_do() {
+        let config = Config(sufficient().replace("VIRTIO_FS=y", "VIRTIO_FS=m"));
+        assert_eq!(config.changes_for_guest(), None);
+    }
+
+    #[test]
+    fn every_wrong_option_is_named() {
+        let text = sufficient()
+            .replace("CONFIG_SMP=y", "# CONFIG_SMP is not set")
+            .replace("CONFIG_VIRTIO=y", "CONFIG_VIRTIO=n")
+            + "CONFIG_MODULE_SIG_FORCE=y\n";
+        assert_eq!(
+            Config(text).changes_for_guest().unwrap(),
+            "with CONFIG_SMP, CONFIG_VIRTIO and without CONFIG_MODULE_SIG_FORCE"
+        );
+    }
+
+    #[test]
+    fn an_option_matches_by_its_whole_name() {
+        let config = Config("CONFIG_X86_X2APIC=y\r\n".into());
+        assert!(config.has("X86_X2APIC") && config.has("CONFIG_X86_X2APIC"));
+        assert!(!config.has("X86"));
+    }
+}
