@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: ((GPL-2.0 WITH Linux-syscall-note) OR MIT) */
+/*
+ * The interface of cokern.ko. One open descriptor is one guest, and closing
+ * it stops the guest and returns everything. docs/abi.md lists the errors.
+ */
+#ifndef _COKERN_IOCTL_H
+#define _COKERN_IOCTL_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#define COKERN_DEVICE_NAME	"cokern-control"
+#define COKERN_IOCTL_VERSION	1
+
+/* RAM is lent in aligned blocks of this size. */
+#define COKERN_BLOCK_SIZE	0x200000
+#define COKERN_LOW_SLOT_SIZE	0x8000
+
+#define COKERN_INFO_X2APIC	0x1
+
+/**
+ * struct cokern_info - facts about the machine that a loader needs
+ * @version: COKERN_IOCTL_VERSION
+ * @flags: COKERN_INFO_X2APIC if lent CPUs arrive in x2APIC mode
+ * @tsc_khz: the TSC's frequency
+ * @spare_apic_id: an APIC id that no CPU has; below 255 if there is one
+ */
+struct cokern_info {
+	__u32 version;
+	__u32 flags;
+	__u32 tsc_khz;
+	__u32 spare_apic_id;
+};
+
+/**
+ * struct cokern_lend_cpu - a CPU to take from the host
+ * @cpu: its Linux number
+ * @apic_id: set to its APIC id
+ */
+struct cokern_lend_cpu {
+	__u32 cpu;
+	__u32 apic_id;
+};
+
+/**
+ * struct cokern_range - physical memory
+ * @start: first address
+ * @size: length in bytes
+ */
+struct cokern_range {
+	__u64 start;
+	__u64 size;
+};
+
+/**
+ * struct cokern_binding - ties an eventfd to a doorbell line
+ * @line: below COKERN_MAX_LINES
+ * @eventfd: the descriptor
+ */
+struct cokern_binding {
+	__u32 line;
+	__s32 eventfd;
+};
+
+/**
+ * struct cokern_start - how the first lent CPU enters the guest, in long mode
+ * @control: address of struct cokern_control, page aligned
+ * @page_table: four-level root that identity-maps @entry and the first MiB
+ * @entry: RIP
+ * @argument: RSI
+ *
+ * All four are physical addresses in lent RAM.
+ */
+struct cokern_start {
+	__u64 control;
+	__u64 page_table;
+	__u64 entry;
+	__u64 argument;
+};
+
+/* Why cokern.ko wants a guest stopped. It signals COKERN_LINE_CONTROL. */
+enum cokern_fault {
+	COKERN_FAULT_NONE,
+	COKERN_FAULT_BAD_LINE,		/* it rang a line that is not bound */
+	COKERN_FAULT_BAD_TARGET,	/* its doorbell is not on its own CPUs */
+	COKERN_FAULT_HOST_DOWN,		/* the host is shutting down */
+};
+
+#define COKERN_IOCTL_TYPE	0xcb
+
+#define COKERN_GET_INFO		_IOR(COKERN_IOCTL_TYPE, 0x80, struct cokern_info)
+/* Returns a descriptor for the guest's RAM, whose offsets are physical addresses. */
+#define COKERN_OPEN_RAM		_IO(COKERN_IOCTL_TYPE, 0x81)
+
+/* Only before COKERN_START. */
+#define COKERN_LEND_CPU		_IOWR(COKERN_IOCTL_TYPE, 0x82, struct cokern_lend_cpu)
+#define COKERN_LEND_RAM		_IOW(COKERN_IOCTL_TYPE, 0x83, struct cokern_range)
+#define COKERN_LEND_LOW_SLOT	_IOR(COKERN_IOCTL_TYPE, 0x84, struct cokern_range)
+#define COKERN_BIND_KICK	_IOW(COKERN_IOCTL_TYPE, 0x85, struct cokern_binding)
+#define COKERN_BIND_CALL	_IOW(COKERN_IOCTL_TYPE, 0x86, struct cokern_binding)
+
+#define COKERN_START		_IOW(COKERN_IOCTL_TYPE, 0x87, struct cokern_start)
+/* The guest has reached COKERN_STATE_RUNNING: its low slot and its turn are free. */
+#define COKERN_BOOTED		_IO(COKERN_IOCTL_TYPE, 0x88)
+/* Returns the first enum cokern_fault. */
+#define COKERN_GET_FAULT	_IO(COKERN_IOCTL_TYPE, 0x89)
+/* Stops every CPU for good. The RAM stays readable until the close. */
+#define COKERN_STOP		_IO(COKERN_IOCTL_TYPE, 0x8a)
+
+#endif

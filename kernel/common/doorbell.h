@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _COKERN_DOORBELL_H
+#define _COKERN_DOORBELL_H
+
+#include <linux/types.h>
+
+#include "../../abi/cokern_control.h"
+
+/* The boot CPU is never lent, so a doorbell on it keeps its vector. */
+#define COKERN_BELL_CPU 0
+
+/**
+ * struct cokern_bell - the receiving end of a doorbell
+ * @shared: where the peer finds the target and marks lines
+ * @on_line: called for each line that was rung, from the interrupt handler
+ * @irq: the interrupt, while open
+ */
+struct cokern_bell {
+	struct cokern_doorbell *shared;
+	void (*on_line)(struct cokern_bell *bell, unsigned int line);
+	int irq;
+};
+
+static inline u32 cokern_target_apic_id(u64 target)
+{
+	return target >> COKERN_TARGET_APIC_SHIFT;
+}
+
+static inline u32 cokern_target_vector(u64 target)
+{
+	return (u32)target;
+}
+
+int cokern_bell_init(void);
+void cokern_bell_uninit(void);
+
+int cokern_bell_open(struct cokern_bell *bell, unsigned long irq_flags, const char *name);
+void cokern_bell_close(struct cokern_bell *bell);
+
+bool cokern_bell_mark(struct cokern_doorbell *peer, unsigned int line);
+void cokern_bell_send(u64 target);
+void cokern_ipi_send(u32 apic_id, u32 command);
+
+#endif

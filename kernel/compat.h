@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Every difference between kernel versions. The rest of the code is written
+ * against Linux 6.12.
+ */
+#ifndef _COKERN_COMPAT_H
+#define _COKERN_COMPAT_H
+
+#include <linux/eventfd.h>
+#include <linux/kmsg_dump.h>
+#include <linux/mm.h>
+#include <linux/version.h>
+#include <linux/virtio_config.h>
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 1, 0)
+#error "cokern needs Linux 6.1 or later"
+#endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 3, 0)
+#define vm_flags_set(vma, flags) ((vma)->vm_flags |= (flags))
+#endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 8, 0)
+#define eventfd_signal(ctx) eventfd_signal(ctx, 1)
+#endif
+
+/* find_vqs() took an array for each property before it took an array of structs. */
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 11, 0)
+struct virtqueue_info {
+	const char *name;
+	vq_callback_t *callback;
+	bool ctx;
+};
+
+#define COMPAT_VQS_INFO \
+	vq_callback_t *callbacks[], const char * const names[], const bool *ctx
+#define compat_vq_info(i) ({							\
+	unsigned int __i = (i);							\
+	(struct virtqueue_info){ names[__i], callbacks[__i], ctx && ctx[__i] };	\
+})
+#else
+#define COMPAT_VQS_INFO struct virtqueue_info vqs_info[]
+#define compat_vq_info(i) (vqs_info[i])
+#endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 12, 0)
+#define COMPAT_DUMP_DETAIL enum kmsg_dump_reason dump_reason
+#define compat_dump_reason() (dump_reason)
+#else
+#define COMPAT_DUMP_DETAIL struct kmsg_dump_detail *detail
+#define compat_dump_reason() (detail->reason)
+#endif
+
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 16, 0)
+#define rdmsrl_safe_on_cpu rdmsrq_safe_on_cpu
+#endif
+
+#endif

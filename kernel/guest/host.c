@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The guest's end of the control area: both doorbells and the mailbox.
+ */
+#include <linux/interrupt.h>
+#include <linux/mutex.h>
+#include <linux/virtio_ring.h>
+#include <linux/wait.h>
+
+#include "../common/doorbell.h"
+#include "host.h"
+
+struct cokern_control *cokern_control __ro_after_init;
+
+/* A copy, so that a stray write to the control area cannot aim our IPIs elsewhere. */
+static u64 host_target __ro_after_init;
+static struct cokern_bell bell;
+static struct virtqueue *routes[COKERN_MAX_LINES];
+
+static DEFINE_MUTEX(mailbox_lock);
+static DECLARE_WAIT_QUEUE_HEAD(mailbox_wait);
+
+/* Any context; from an NMI only where the code it interrupted never resumes. */
+void cokern_host_ring(unsigned int line)
+{
+	if (cokern_bell_mark(&cokern_control->to_host, line))
+		cokern_bell_send(host_target);
+}
+
+/* Rings even if the line is marked: its marker may be a CPU that a panic has stopped. */
+void cokern_host_set_state(enum cokern_state state)
+{
+	WRITE_ONCE(cokern_control->state, state);
+	cokern_bell_mark(&cokern_control->to_host, COKERN_LINE_CONTROL);
+	cokern_bell_send(host_target);
+}
+
+/* Sleeps until it is done. The host either does it or stops this kernel. */
+void cokern_host_request(const struct cokern_request *request)
+{
+	struct cokern_mailbox *mailbox = &cokern_control->mailbox;
+	u32 number;
+
+	mutex_lock(&mailbox_lock);
+	number = READ_ONCE(mailbox->asked) + 1;
+	mailbox->request = *request;
+	virt_store_release(&mailbox->asked, number);
+	cokern_host_ring(COKERN_LINE_CONTROL);
+	wait_event(mailbox_wait, virt_load_acquire(&mailbox->answered) == number);
+	mutex_unlock(&mailbox_lock);
+}
+
+static void on_line(struct cokern_bell *bell, unsigned int line)
+{
+	/* Pairs with cokern_host_route(). */
+	struct virtqueue *vq = smp_load_acquire(&routes[line]);
+
+	if (vq)
+		vring_interrupt(bell->irq, vq);
+	else if (line == COKERN_LINE_CONTROL)
+		wake_up(&mailbox_wait);
+}
+
+/* After routing a line to NULL, synchronize before freeing its queue. */
+void cokern_host_route(unsigned int line, struct virtqueue *vq)
+{
+	/* Pairs with on_line(), which then sees the whole queue. */
+	smp_store_release(&routes[line], vq);
+}
+
+void cokern_host_synchronize(void)
+{
+	synchronize_irq(bell.irq);
+}
+
+/* Nothing rings us before our first request, so no line can be marked yet. */
+int __init cokern_host_connect(struct cokern_control *control)
+{
+	int ret;
+
+	cokern_control = control;
+	host_target = READ_ONCE(control->to_host.target);
+
+	ret = cokern_bell_init();
+	if (ret)
+		return ret;
+	bell.shared = &control->to_guest;
+	bell.on_line = on_line;
+	ret = cokern_bell_open(&bell, 0, "cokern-host");
+	if (ret)
+		cokern_bell_uninit();
+	return ret;
+}

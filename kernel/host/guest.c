@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A guest's life: lend, start, stop, reclaim.
+ */
+#include <linux/iopoll.h>
+#include <linux/mm.h>
+#include <linux/module.h>
+#include <linux/slab.h>
+#include <asm/apicdef.h>
+#include <asm/smp.h>
+
+#include "cpu.h"
+#include "guest.h"
+#include "lowmem.h"
+#include "stub.h"
+
+/* A guest that takes longer to start its CPUs has hung, and must not hold up the rest. */
+#define HOTPLUG_HOLD	(20 * HZ)
+#define HALT_WAIT_US	100000
+#define HALT_POLL_US	50
+
+static_assert(offsetof(struct cokern_control, devices) <= PAGE_SIZE);
+
+int cokern_guest_lend_cpu(struct cokern_guest *guest, struct cokern_lend_cpu *request)
+{
+	int ret = cokern_cpu_lend(request->cpu);
+
+	if (ret)
+		return ret;
+	cpumask_set_cpu(request->cpu, &guest->cpus);
+	request->apic_id = cpu_physical_id(request->cpu);
+	return 0;
+}
+
+int cokern_guest_lend_low_slot(struct cokern_guest *guest, struct cokern_range *range)
+{
+	if (!guest->low_slot)
+		guest->low_slot = cokern_lowmem_take();
+	if (!guest->low_slot)
+		return -EBUSY;
+	range->start = guest->low_slot;
+	range->size = COKERN_LOW_SLOT_SIZE;
+	return 0;
+}
+
+static void give_back_low_slot(struct cokern_guest *guest)
+{
+	if (guest->low_slot)
+		cokern_lowmem_give_back(guest->low_slot);
+	guest->low_slot = 0;
+}
+
+static void hotplug_timed_out(struct work_struct *work)
+{
+	cokern_cpu_release_hotplug();
+}
+
+static void release_hotplug(struct cokern_guest *guest)
+{
+	/* The work releases the hold itself, unless it is cancelled first. */
+	if (cancel_delayed_work_sync(&guest->hotplug_timeout))
+		cokern_cpu_release_hotplug();
+}
+
+int cokern_guest_start(struct cokern_guest *guest, const struct cokern_start *start)
+{
+	struct page *control = cokern_ram_page(guest->ram, start->control);
+	int ret;
+
+	if (cpumask_empty(&guest->cpus) || !control ||
+	    !PAGE_ALIGNED(start->control | start->page_table) ||
+	    !cokern_ram_page(guest->ram, start->page_table) ||
+	    !cokern_ram_page(guest->ram, start->entry) ||
+	    !cokern_ram_page(guest->ram, start->argument))
+		return -EINVAL;
+
+	ret = cokern_cpu_hold_hotplug();
+	if (ret)
+		return ret;
+	guest->control = page_address(control);
+	ret = cokern_lines_open(&guest->lines, guest->control);
+	if (ret) {
+		cokern_cpu_release_hotplug();
+		return ret;
+	}
+	schedule_delayed_work(&guest->hotplug_timeout, HOTPLUG_HOLD);
+	guest->phase = COKERN_BOOTING;
+	return cokern_stub_start_cpu(cpu_physical_id(cpumask_first(&guest->cpus)), start);
+}
+
+int cokern_guest_booted(struct cokern_guest *guest)
+{
+	if (guest->phase != COKERN_BOOTING)
+		return -EINVAL;
+	guest->phase = COKERN_RUNNING;
+	give_back_low_slot(guest);
+	release_hotplug(guest);
+	return 0;
+}
+
+/*
+ * Makes the guest's CPUs leave VMX root mode, which would hold INIT back. The
+ * count only shortens the wait. Not while it boots: an NMI that finds no IDT
+ * resets the machine.
+ */
+static void halt_by_nmi(struct cokern_guest *guest)
+{
+	unsigned int cpu;
+	u32 halted;
+
+	WRITE_ONCE(guest->control->halted_cpus, 0);
+	WRITE_ONCE(guest->control->halt, 1);
+	for_each_cpu(cpu, &guest->cpus)
+		cokern_ipi_send(cpu_physical_id(cpu), APIC_DM_NMI);
+	read_poll_timeout(READ_ONCE, halted, halted >= cpumask_weight(&guest->cpus), HALT_POLL_US,
+			  HALT_WAIT_US, false, guest->control->halted_cpus);
+}
+
+/*
+ * All are reset before any is parked, and the boot CPU is parked first: until
+ * it has answered, it may still be starting the others.
+ */
+static void park_cpus(struct cokern_guest *guest)
+{
+	unsigned int cpu;
+
+	for_each_cpu(cpu, &guest->cpus)
+		cokern_stub_reset_cpu(cpu_physical_id(cpu));
+	for_each_cpu(cpu, &guest->cpus)
+		if (cokern_stub_park_cpu(cpu_physical_id(cpu), NULL, 0))
+			cpumask_set_cpu(cpu, &guest->stuck_cpus);
+}
+
+/* On success nothing runs the guest any more, and nothing rings to or from it. */
+int cokern_guest_stop(struct cokern_guest *guest)
+{
+	cokern_lines_stop_calls(&guest->lines);
+	if (guest->phase == COKERN_RUNNING)
+		halt_by_nmi(guest);
+	if (guest->phase == COKERN_BOOTING || guest->phase == COKERN_RUNNING)
+		park_cpus(guest);
+	guest->phase = COKERN_STOPPED;
+	release_hotplug(guest);
+
+	if (!cpumask_empty(&guest->stuck_cpus))
+		return -ETIMEDOUT;
+	cokern_lines_close(&guest->lines);
+	give_back_low_slot(guest);
+	return 0;
+}
+
+struct cokern_guest *cokern_guest_create(void)
+{
+	struct cokern_guest *guest;
+	struct cokern_ram *ram;
+
+	guest = kvzalloc(sizeof(*guest), GFP_KERNEL);
+	if (!guest)
+		return ERR_PTR(-ENOMEM);
+	ram = cokern_ram_create();
+	if (IS_ERR(ram)) {
+		kvfree(guest);
+		return ERR_CAST(ram);
+	}
+	guest->ram = ram;
+	mutex_init(&guest->lock);
+	cokern_lines_init(&guest->lines, &guest->cpus);
+	INIT_DELAYED_WORK(&guest->hotplug_timeout, hotplug_timed_out);
+	return guest;
+}
+
+/* The guest is stopped, or has failed to stop, and nobody else can reach it. */
+void cokern_guest_destroy(struct cokern_guest *guest)
+{
+	bool stuck = !cpumask_empty(&guest->stuck_cpus);
+	unsigned int cpu;
+
+	/* RAM first, since CPUs may have to wait for another guest's boot. */
+	if (!stuck)
+		cokern_ram_reclaim(guest->ram);
+	for_each_cpu(cpu, &guest->cpus)
+		if (!cpumask_test_cpu(cpu, &guest->stuck_cpus))
+			cokern_cpu_reclaim(cpu);
+
+	if (stuck) {
+		/* It may still write to that RAM and ring our handler, so all of it stays. */
+		pr_crit("CPUs %*pbl did not stop: they and their RAM stay lent until a reboot\n",
+			cpumask_pr_args(&guest->stuck_cpus));
+		__module_get(THIS_MODULE);
+		return;
+	}
+	cokern_lines_uninit(&guest->lines);
+	cokern_ram_put(guest->ram);
+	mutex_destroy(&guest->lock);
+	kvfree(guest);
+}

@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The data path. A kick from the guest signals a back end's eventfd, and a
+ * back end's signal rings the guest, with no process in between.
+ */
+#include <linux/eventfd.h>
+#include <linux/file.h>
+#include <linux/interrupt.h>
+#include <linux/poll.h>
+#include <linux/slab.h>
+#include <asm/irq_vectors.h>
+#include <asm/smp.h>
+
+#include "../compat.h"
+#include "lines.h"
+
+struct cokern_call {
+	struct list_head node;
+	struct cokern_lines *lines;
+	unsigned int line;
+	struct eventfd_ctx *eventfd;
+	wait_queue_entry_t wait;
+	poll_table table;
+};
+
+static void report_fault(struct irq_work *work)
+{
+	struct cokern_lines *lines = container_of(work, struct cokern_lines, fault_work);
+
+	if (lines->kicks[COKERN_LINE_CONTROL])
+		eventfd_signal(lines->kicks[COKERN_LINE_CONTROL]);
+}
+
+/* Any context. The report is deferred: one eventfd's wake-up may not signal another. */
+void cokern_lines_fault(struct cokern_lines *lines, enum cokern_fault fault)
+{
+	if (cmpxchg(&lines->fault, COKERN_FAULT_NONE, fault) == COKERN_FAULT_NONE)
+		irq_work_queue(&lines->fault_work);
+}
+
+static void on_kick(struct cokern_bell *bell, unsigned int line)
+{
+	struct cokern_lines *lines = container_of(bell, struct cokern_lines, bell);
+
+	if (lines->kicks[line])
+		eventfd_signal(lines->kicks[line]);
+	else
+		cokern_lines_fault(lines, COKERN_FAULT_BAD_LINE);
+}
+
+/* The guest writes the target, and must not make us interrupt anyone else. */
+static bool target_is_guests(struct cokern_lines *lines, u64 target)
+{
+	u32 vector = cokern_target_vector(target);
+	unsigned int cpu;
+
+	if (target == READ_ONCE(lines->checked_target))
+		return true;
+	if (vector < FIRST_EXTERNAL_VECTOR || vector >= NR_VECTORS)
+		return false;
+	for_each_cpu(cpu, lines->cpus) {
+		if (cpu_physical_id(cpu) == cokern_target_apic_id(target)) {
+			WRITE_ONCE(lines->checked_target, target);
+			return true;
+		}
+	}
+	return false;
+}
+
+static int on_call(wait_queue_entry_t *wait, unsigned int mode, int sync, void *key)
+{
+	struct cokern_call *call = container_of(wait, struct cokern_call, wait);
+	struct cokern_lines *lines = call->lines;
+	/* Pairs with cokern_lines_open(). */
+	struct cokern_doorbell *doorbell = smp_load_acquire(&lines->to_guest);
+	bool first;
+	u64 target;
+
+	/* The count is never read: each signal wakes us, and it cannot reach its limit. */
+	if (!(key_to_poll(key) & EPOLLIN) || !doorbell)
+		return 0;
+
+	first = cokern_bell_mark(doorbell, call->line);
+	target = READ_ONCE(doorbell->target);
+	if (!target_is_guests(lines, target))
+		cokern_lines_fault(lines, COKERN_FAULT_BAD_TARGET);
+	else if (first && target)
+		cokern_bell_send(target);
+	return 0;
+}
+
+int cokern_lines_bind_kick(struct cokern_lines *lines, const struct cokern_binding *binding)
+{
+	struct eventfd_ctx *eventfd;
+
+	if (binding->line >= COKERN_MAX_LINES)
+		return -EINVAL;
+	if (lines->kicks[binding->line])
+		return -EEXIST;
+	eventfd = eventfd_ctx_fdget(binding->eventfd);
+	if (IS_ERR(eventfd))
+		return PTR_ERR(eventfd);
+	lines->kicks[binding->line] = eventfd;
+	return 0;
+}
+
+static void call_enqueue(struct file *file, wait_queue_head_t *head, poll_table *table)
+{
+	add_wait_queue(head, &container_of(table, struct cokern_call, table)->wait);
+}
+
+static int call_add(struct cokern_lines *lines, unsigned int line, struct file *file)
+{
+	struct eventfd_ctx *eventfd = eventfd_ctx_fileget(file);
+	struct cokern_call *call;
+
+	if (IS_ERR(eventfd))
+		return PTR_ERR(eventfd);
+	call = kzalloc(sizeof(*call), GFP_KERNEL);
+	if (!call) {
+		eventfd_ctx_put(eventfd);
+		return -ENOMEM;
+	}
+	call->lines = lines;
+	call->line = line;
+	call->eventfd = eventfd;
+	init_waitqueue_func_entry(&call->wait, on_call);
+	init_poll_funcptr(&call->table, call_enqueue);
+	vfs_poll(file, &call->table);
+	list_add(&call->node, &lines->calls);
+	return 0;
+}
+
+int cokern_lines_bind_call(struct cokern_lines *lines, const struct cokern_binding *binding)
+{
+	struct cokern_call *call;
+	struct file *file;
+	int ret;
+
+	if (binding->line >= COKERN_MAX_LINES)
+		return -EINVAL;
+	list_for_each_entry(call, &lines->calls, node)
+		if (call->line == binding->line)
+			return -EEXIST;
+
+	file = fget(binding->eventfd);
+	if (!file)
+		return -EBADF;
+	ret = call_add(lines, binding->line, file);
+	fput(file);
+	return ret;
+}
+
+int cokern_lines_open(struct cokern_lines *lines, struct cokern_control *control)
+{
+	int ret;
+
+	snprintf(lines->name, sizeof(lines->name), "cokern-cpu%u", cpumask_first(lines->cpus));
+	lines->bell.shared = &control->to_host;
+	lines->bell.on_line = on_kick;
+	/* The guest reads the target once, so it must never move. */
+	ret = cokern_bell_open(&lines->bell, IRQF_NOBALANCING, lines->name);
+	if (ret)
+		return ret;
+	/* Pairs with on_call(), which then sees the final set of CPUs. */
+	smp_store_release(&lines->to_guest, &control->to_guest);
+	return 0;
+}
+
+/* Callbacks run under their wait queue's lock, so after this none is running. */
+void cokern_lines_stop_calls(struct cokern_lines *lines)
+{
+	struct cokern_call *call, *next;
+	u64 count;
+
+	list_for_each_entry_safe(call, next, &lines->calls, node) {
+		eventfd_ctx_remove_wait_queue(call->eventfd, &call->wait, &count);
+		eventfd_ctx_put(call->eventfd);
+		list_del(&call->node);
+		kfree(call);
+	}
+}
+
+/* Only once no CPU runs the guest: it could ring whichever device gets the vector next. */
+void cokern_lines_close(struct cokern_lines *lines)
+{
+	if (lines->bell.irq)
+		cokern_bell_close(&lines->bell);
+}
+
+void cokern_lines_init(struct cokern_lines *lines, const struct cpumask *cpus)
+{
+	lines->cpus = cpus;
+	INIT_LIST_HEAD(&lines->calls);
+	init_irq_work(&lines->fault_work, report_fault);
+}
+
+/* Calls are stopped and the lines closed. */
+void cokern_lines_uninit(struct cokern_lines *lines)
+{
+	unsigned int line;
+
+	irq_work_sync(&lines->fault_work);
+	for (line = 0; line < COKERN_MAX_LINES; line++)
+		if (lines->kicks[line])
+			eventfd_ctx_put(lines->kicks[line]);
+}

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _COKERN_LINES_H
+#define _COKERN_LINES_H
+
+#include <linux/cpumask.h>
+#include <linux/irq_work.h>
+#include <linux/list.h>
+
+#include "../../abi/cokern_ioctl.h"
+#include "../common/doorbell.h"
+
+/**
+ * struct cokern_lines - joins one guest's doorbells to eventfds
+ * @bell: where the guest rings
+ * @name: of the interrupt
+ * @to_guest: where the host rings, while open
+ * @cpus: the only CPUs that the host will ring
+ * @checked_target: the last target found to be on @cpus
+ * @fault: the first enum cokern_fault
+ * @fault_work: tells userspace of @fault
+ * @kicks: the eventfd that each line signals
+ * @calls: the eventfds that ring the guest, as struct cokern_call
+ *
+ * Bindings change only while the lines are closed, so neither path takes a lock.
+ */
+struct cokern_lines {
+	struct cokern_bell bell;
+	char name[24];
+	struct cokern_doorbell *to_guest;
+	const struct cpumask *cpus;
+	u64 checked_target;
+	u32 fault;
+	struct irq_work fault_work;
+	struct eventfd_ctx *kicks[COKERN_MAX_LINES];
+	struct list_head calls;
+};
+
+void cokern_lines_init(struct cokern_lines *lines, const struct cpumask *cpus);
+void cokern_lines_uninit(struct cokern_lines *lines);
+
+int cokern_lines_bind_kick(struct cokern_lines *lines, const struct cokern_binding *binding);
+int cokern_lines_bind_call(struct cokern_lines *lines, const struct cokern_binding *binding);
+
+int cokern_lines_open(struct cokern_lines *lines, struct cokern_control *control);
+void cokern_lines_stop_calls(struct cokern_lines *lines);
+void cokern_lines_close(struct cokern_lines *lines);
+
+void cokern_lines_fault(struct cokern_lines *lines, enum cokern_fault fault);
+
+#endif
