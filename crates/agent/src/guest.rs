@@ -1,0 +1,120 @@
+//! The agent's work in a guest: obey the supervisor, and serve its clients over vsock.
+
+use std::convert::Infallible;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use cokern_protocol::Token;
+use cokern_protocol::control::{AgentMessage, HostMessage, MESSAGE_LENGTH};
+use cokern_protocol::vsock::{self, AgentListener};
+use rustix::time::{ClockId, Timespec, clock_settime};
+
+use crate::children::Child;
+use crate::failure::{Context, Failure, MORE_MEMORY};
+use crate::session::{self, MainObserver};
+use crate::{console, power};
+
+const SUPERVISOR_CURE: &str = "check that the supervisor runs and that the host has vhost_vsock";
+
+struct Guest {
+    control: File,
+    main: Mutex<Option<Arc<Child>>>,
+}
+
+pub fn serve(token: Token, host_port: u32) -> Result<Infallible, Failure> {
+    let listener = AgentListener::bind().context(
+        "listen on vsock",
+        "use a kernel with CONFIG_VIRTIO_VSOCKETS",
+    )?;
+    let control = vsock::connect_to_host(host_port, &token)
+        .context("reach the supervisor", SUPERVISOR_CURE)?;
+    let guest = Arc::new(Guest {
+        control: control.into(),
+        main: Mutex::new(None),
+    });
+
+    let shared = Arc::clone(&guest);
+    thread::Builder::new()
+        .spawn(move || accept_sessions(&listener, token, &shared))
+        .and_then(|_| thread::Builder::new().spawn(console::offer_shell))
+        .context("start a thread", MORE_MEMORY)?;
+
+    let mut ready = false;
+    loop {
+        match guest
+            .receive()
+            .context("hear from the supervisor", SUPERVISOR_CURE)?
+        {
+            HostMessage::SetClock(nanoseconds) => {
+                set_clock(nanoseconds).context("set the clock", "check the host's own")?;
+                if !std::mem::replace(&mut ready, true) {
+                    guest
+                        .send(AgentMessage::Ready)
+                        .context("answer the supervisor", SUPERVISOR_CURE)?;
+                }
+            }
+            HostMessage::Terminate if guest.terminate_main() => {}
+            HostMessage::Terminate | HostMessage::PowerOff => return power::off(),
+        }
+    }
+}
+
+fn accept_sessions(listener: &AgentListener, token: Token, guest: &Arc<Guest>) {
+    loop {
+        let Ok(caller) = listener.accept() else {
+            // Out of memory or of descriptors, until some session ends.
+            thread::sleep(Duration::from_millis(100));
+            continue;
+        };
+        let guest = Arc::clone(guest);
+        // Whatever goes wrong closes the connection, which tells the client.
+        let _ = thread::Builder::new().spawn(move || {
+            caller
+                .authenticate(&token)
+                .map(|stream| session::serve(stream.into(), &*guest))
+        });
+    }
+}
+
+fn set_clock(nanoseconds: u64) -> io::Result<()> {
+    let time = Timespec::try_from(Duration::from_nanos(nanoseconds)).map_err(io::Error::other)?;
+    Ok(clock_settime(ClockId::Realtime, time)?)
+}
+
+impl Guest {
+    fn main(&self) -> MutexGuard<'_, Option<Arc<Child>>> {
+        self.main.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn receive(&self) -> io::Result<HostMessage> {
+        let mut bytes = [0; MESSAGE_LENGTH];
+        (&self.control).read_exact(&mut bytes)?;
+        HostMessage::decode(bytes).map_err(io::Error::other)
+    }
+
+    fn send(&self, message: AgentMessage) -> io::Result<()> {
+        (&self.control).write_all(&message.encode())
+    }
+
+    /// Returns whether there was a main command.
+    fn terminate_main(&self) -> bool {
+        self.main()
+            .as_ref()
+            .is_some_and(|child| child.signal(libc::SIGTERM))
+    }
+}
+
+impl MainObserver for Guest {
+    fn started(&self, child: Arc<Child>) {
+        *self.main() = Some(child);
+    }
+
+    fn exited(&self, status: u8) {
+        *self.main() = None;
+        // The reading thread notices a broken connection.
+        let _ = self.send(AgentMessage::MainExited(status));
+    }
+}

@@ -1,0 +1,185 @@
+//! Starts a command as `docker run` would: environment, directory, and pipes or a terminal.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{self, Stdio};
+
+use cokern_protocol::frame::MAX_DATA;
+use cokern_protocol::{Command, DEFAULT_PATH, WindowSize};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::{Errno, ioctl_fionbio};
+use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+use rustix::termios::{Winsize, tcsetwinsize};
+
+use crate::children::{Child, set_blocked_signals};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot run {0:?}: {1}")]
+    Program(OsString, #[source] io::Error),
+    #[error("cannot start in {0:?}: {1}; name a directory that exists there")]
+    Directory(PathBuf, #[source] io::Error),
+    #[error("cannot set up the command's input and output: {0}")]
+    Streams(#[from] io::Error),
+}
+
+impl Error {
+    pub fn status(&self) -> u8 {
+        match self {
+            Self::Program(_, cause) => match Errno::from_io_error(cause) {
+                Some(Errno::NOENT) => 127,
+                Some(Errno::NOMEM | Errno::AGAIN | Errno::MFILE | Errno::NFILE) | None => 125,
+                Some(_) => 126,
+            },
+            Self::Directory(..) | Self::Streams(_) => 125,
+        }
+    }
+}
+
+/// The agent's ends of a command's streams. None of them blocks.
+#[derive(Default)]
+pub struct Streams {
+    pub stdin: Option<File>,
+    pub stdout: Option<File>,
+    pub stderr: Option<File>,
+    /// The command's own end of its terminal. Held open, it keeps ours usable whatever the command
+    /// closes and reopens.
+    pub terminal: Option<OwnedFd>,
+}
+
+pub fn start(command: &Command) -> Result<(Child, Streams), Error> {
+    let mut process = prepare(command)?;
+    let streams = match command.terminal {
+        Some(size) => open_terminal(&mut process, size)?,
+        None => open_pipes(&mut process, command.stdin)?,
+    };
+    Ok((spawn(process)?, streams))
+}
+
+/// Starts a shell on a terminal that already exists.
+pub fn start_shell(terminal: &OwnedFd) -> Result<Child, Error> {
+    let mut process = prepare(&Command {
+        terminal: Some(WindowSize::default()),
+        ..Command::default()
+    })?;
+    connect_terminal(&mut process, terminal)?;
+    spawn(process)
+}
+
+pub fn resize(terminal: &OwnedFd, size: WindowSize) -> io::Result<()> {
+    Ok(tcsetwinsize(
+        terminal,
+        Winsize {
+            ws_row: size.rows,
+            ws_col: size.columns,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        },
+    )?)
+}
+
+fn spawn(process: process::Command) -> Result<Child, Error> {
+    let program = process.get_program().to_owned();
+    Child::spawn(process).map_err(|cause| Error::Program(program, cause))
+}
+
+fn shell() -> &'static OsStr {
+    let has_bash = DEFAULT_PATH
+        .split(':')
+        .any(|directory| Path::new(directory).join("bash").is_file());
+    OsStr::new(if has_bash { "bash" } else { "sh" })
+}
+
+fn prepare(command: &Command) -> Result<process::Command, Error> {
+    // Checked here because a failed spawn does not say whether the program or this was missing.
+    let directory = command.dir.as_deref().unwrap_or(Path::new("/"));
+    rustix::fs::open(
+        directory,
+        OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC,
+        Mode::empty(),
+    )
+    .map_err(|errno| Error::Directory(directory.to_owned(), errno.into()))?;
+
+    let mut process = process::Command::new(
+        command
+            .args
+            .first()
+            .map_or_else(|| shell(), OsString::as_os_str),
+    );
+    process
+        .args(command.args.iter().skip(1))
+        .current_dir(directory)
+        .env_clear()
+        .env("PATH", DEFAULT_PATH)
+        .env("HOME", "/root")
+        .env(
+            "HOSTNAME",
+            OsStr::from_bytes(rustix::system::uname().nodename().to_bytes()),
+        )
+        .envs(command.terminal.map(|_| ("TERM", "xterm")))
+        .envs(command.env.iter().cloned());
+    let has_terminal = command.terminal.is_some();
+    let detach = move || {
+        set_blocked_signals(&[]);
+        rustix::process::setsid()?;
+        if has_terminal {
+            rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+        }
+        Ok(())
+    };
+    // SAFETY: `detach` makes only system calls: it neither allocates nor locks.
+    unsafe { process.pre_exec(detach) };
+    Ok(process)
+}
+
+fn open_pipes(process: &mut process::Command, with_stdin: bool) -> io::Result<Streams> {
+    let mut streams = Streams::default();
+    process.stdin(Stdio::null());
+    if with_stdin {
+        let (theirs, ours) = io::pipe()?;
+        process.stdin(theirs);
+        streams.stdin = Some(our_end(ours.into())?);
+    }
+    let (stdout, theirs) = io::pipe()?;
+    process.stdout(theirs);
+    streams.stdout = Some(our_end(stdout.into())?);
+    let (stderr, theirs) = io::pipe()?;
+    process.stderr(theirs);
+    streams.stderr = Some(our_end(stderr.into())?);
+    Ok(streams)
+}
+
+fn our_end(pipe: OwnedFd) -> io::Result<File> {
+    rustix::pipe::fcntl_setpipe_size(&pipe, MAX_DATA)?;
+    ioctl_fionbio(&pipe, true)?;
+    Ok(pipe.into())
+}
+
+fn open_terminal(process: &mut process::Command, size: WindowSize) -> io::Result<Streams> {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let ours = File::from(openpt(flags)?);
+    unlockpt(&ours)?;
+    ioctl_fionbio(&ours, true)?;
+    let theirs = ioctl_tiocgptpeer(&ours, flags)?;
+    resize(&theirs, size)?;
+    connect_terminal(process, &theirs)?;
+    Ok(Streams {
+        stdin: Some(ours.try_clone()?),
+        stdout: Some(ours),
+        stderr: None,
+        terminal: Some(theirs),
+    })
+}
+
+fn connect_terminal(process: &mut process::Command, terminal: &OwnedFd) -> io::Result<()> {
+    process
+        .stdin(terminal.try_clone()?)
+        .stdout(terminal.try_clone()?)
+        .stderr(terminal.try_clone()?);
+    Ok(())
+}

@@ -1,0 +1,149 @@
+//! What is mounted within the new root, whose paths may be missing, links or plain files.
+
+use std::ffi::CStr;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use cokern_protocol::Mount;
+use rustix::io::Errno;
+use rustix::mount::{MountFlags, mount, mount_bind};
+
+use crate::failure::{Context, Failure};
+use crate::root::Layers;
+
+const DATA: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
+const KERNEL: MountFlags = DATA.union(MountFlags::NOEXEC);
+
+const REQUIRED: [(&str, &str, MountFlags, &CStr); 6] = [
+    ("devtmpfs", "/dev", MountFlags::NOSUID, c"mode=755"),
+    ("proc", "/proc", KERNEL, c""),
+    ("sysfs", "/sys", KERNEL, c""),
+    (
+        "devpts",
+        "/dev/pts",
+        MountFlags::NOSUID,
+        c"gid=5,mode=620,ptmxmode=666",
+    ),
+    ("tmpfs", "/dev/shm", DATA, c"mode=1777"),
+    ("tmpfs", "/run", DATA, c"mode=755"),
+];
+
+const OPTIONAL: [(&str, &str); 3] = [
+    ("cgroup2", "/sys/fs/cgroup"),
+    ("debugfs", "/sys/kernel/debug"),
+    ("tracefs", "/sys/kernel/tracing"),
+];
+
+const LINKS: [(&str, &str); 4] = [
+    ("/proc/self/fd", "/dev/fd"),
+    ("/proc/self/fd/0", "/dev/stdin"),
+    ("/proc/self/fd/1", "/dev/stdout"),
+    ("/proc/self/fd/2", "/dev/stderr"),
+];
+
+const CURE: &str = "use a kernel with this file system built in";
+
+pub fn mount_kernel_file_systems() -> Result<(), Failure> {
+    for (kind, target, flags, options) in REQUIRED {
+        make_directory(Path::new(target))
+            .and_then(|()| Ok(mount(kind, target, kind, flags, options)?))
+            .context(format_args!("mount {kind} on {target}"), CURE)?;
+    }
+    for (kind, target) in OPTIONAL {
+        match mount(kind, target, kind, KERNEL, None) {
+            Err(Errno::NOENT | Errno::NODEV | Errno::PERM) => {}
+            result => result.context(format_args!("mount {kind} on {target}"), CURE)?,
+        }
+    }
+    for (points_to, target) in LINKS {
+        symlink(points_to, target).context(format_args!("create {target}"), CURE)?;
+    }
+    Ok(())
+}
+
+pub fn apply(wanted: &Mount, layers: &Layers) -> Result<(), Failure> {
+    const CURE: &str = "check that the path exists in the root and can be read";
+    match wanted {
+        Mount::Virtiofs {
+            tag,
+            target,
+            read_only,
+        } => {
+            let flags = if *read_only {
+                MountFlags::RDONLY
+            } else {
+                MountFlags::empty()
+            };
+            make_directory(target)
+                .and_then(|()| Ok(mount(tag, target, "virtiofs", flags, None)?))
+                .context(
+                    format_args!("mount the share {tag} on {}", target.display()),
+                    "check that its virtiofsd runs",
+                )
+        }
+        Mount::Bind { source, target } => bind(source, target).context(
+            format_args!("show {} as {}", source.display(), target.display()),
+            CURE,
+        ),
+        Mount::Layer { target } => layers.add(target).context(
+            format_args!("put a writable layer over {}", target.display()),
+            CURE,
+        ),
+        Mount::Link { points_to, target } => make_room(target)
+            .and_then(|()| symlink(points_to, target))
+            .context(format_args!("create the link {}", target.display()), CURE),
+    }
+}
+
+fn bind(source: &Path, target: &Path) -> io::Result<()> {
+    if fs::metadata(source)?.is_dir() {
+        make_directory(target)?;
+    } else if !target.is_file() {
+        make_room(target)?;
+        File::create(target)?;
+    }
+    Ok(mount_bind(source, target)?)
+}
+
+/// Makes `path` lead to a directory, replacing any file or dangling link on the way.
+fn make_directory(path: &Path) -> io::Result<()> {
+    if path.is_dir() {
+        return Ok(());
+    }
+    make_room(path)?;
+    fs::create_dir(path)
+}
+
+/// Makes sure that something can be created at `path`.
+pub fn make_room(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), make_directory)?;
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn good_links_are_followed_and_obstacles_replaced() {
+        let root = tempfile::tempdir().unwrap();
+        let at = |path| root.path().join(path);
+        fs::create_dir(at("usr")).unwrap();
+        symlink("usr", at("good")).unwrap();
+        symlink("nowhere", at("dangling")).unwrap();
+        fs::write(at("file"), "").unwrap();
+        for path in ["good/a/b", "dangling/a", "file/a"] {
+            make_directory(&at(path)).unwrap();
+        }
+        assert!(
+            ["usr/a/b", "dangling/a", "file/a"]
+                .iter()
+                .all(|path| at(path).is_dir())
+        );
+    }
+}

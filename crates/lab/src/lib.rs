@@ -1,0 +1,129 @@
+//! `cokern lab`: runs a command in an emulated machine that sees this one's files.
+//!
+//! `plan` turns the options into QEMU's arguments and `files` into the agent's mounts; `machine`
+//! runs it all, while `console` watches the kernel.
+
+mod console;
+mod files;
+mod helper;
+mod machine;
+mod options;
+mod plan;
+mod share;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::{env, process};
+
+use cokern_kernels::{Initramfs, Kernel, Prefix};
+use cokern_protocol::{
+    BootConfig, CONFIG_PATH, Channel, Command, DEFAULT_PATH, ROOT_TAG, WindowSize,
+};
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use machine::{Machine, QEMU};
+pub use options::{Apic, Firmware, Options, Vendor};
+use plan::{Plan, QemuVersion, SESSION_PORT};
+use share::Share;
+
+const MODULES: &[&str] = &["virtio_pci", "virtio_console", "virtiofs", "overlay"];
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot run {QEMU}: {0}; install Debian's qemu-system-x86")]
+    NoQemu(#[source] io::Error),
+    #[error("cannot find the current folder: {0}; change to one that exists")]
+    NoFolder(#[source] io::Error),
+    #[error("cannot hold the lab's initramfs in memory: {0}")]
+    Initramfs(#[source] io::Error),
+    #[error(transparent)]
+    Kernels(#[from] cokern_kernels::Error),
+    #[error(transparent)]
+    Plan(#[from] plan::Error),
+    #[error(transparent)]
+    Files(#[from] files::Error),
+    #[error(transparent)]
+    Machine(#[from] machine::Error),
+}
+
+/// Returns the command's exit status. Any error, a warning of the lab's kernel included, stands
+/// for status 125.
+pub fn run(options: Options) -> Result<u8> {
+    let plan = Plan::new(&options, qemu_version().map_err(Error::NoQemu)?)?;
+    let prefix = Prefix::of_running_program()?;
+    let folder = env::current_dir().map_err(Error::NoFolder)?;
+    let kernel = Kernel::find(&prefix.lab_root(), Some(&options.kernel), None)?;
+
+    let config = BootConfig {
+        hostname: "lab".into(),
+        channel: Channel::Serial {
+            port_name: SESSION_PORT.into(),
+        },
+        mounts: files::mounts(&prefix.lab_root(), &folder)?,
+    };
+    let mut initramfs = Initramfs::base(
+        &prefix.libexec("cokern-agent"),
+        &kernel.module_files(MODULES)?,
+    )?;
+    initramfs.add_file(CONFIG_PATH, &config.encode());
+    let initramfs = memory_file(&initramfs.finish()).map_err(Error::Initramfs)?;
+
+    let shares = [
+        Share {
+            tag: ROOT_TAG,
+            directory: Path::new("/"),
+            read_only: true,
+        },
+        Share {
+            tag: files::FOLDER_TAG,
+            directory: &folder,
+            read_only: false,
+        },
+    ];
+    let command = command(&options, &prefix, folder.clone());
+    let machine = Machine::start(
+        &plan,
+        &kernel.image,
+        initramfs,
+        &prefix.libexec("virtiofsd"),
+        &shares,
+        command,
+    )?;
+    Ok(machine.finish(options.timeout)?)
+}
+
+fn qemu_version() -> io::Result<QemuVersion> {
+    let output = process::Command::new(QEMU).arg("--version").output()?;
+    QemuVersion::parse(&String::from_utf8_lossy(&output.stdout))
+        .ok_or_else(|| io::Error::other("it prints no version"))
+}
+
+fn memory_file(bytes: &[u8]) -> io::Result<OwnedFd> {
+    let mut file = File::from(memfd_create("initramfs", MemfdFlags::CLOEXEC)?);
+    file.write_all(bytes)?;
+    Ok(file.into())
+}
+
+fn command(options: &Options, prefix: &Prefix, folder: PathBuf) -> Command {
+    let mut path = OsString::from(prefix.root().join("bin"));
+    path.extend([":", DEFAULT_PATH].map(OsString::from));
+    let mut env = vec![("PATH".into(), path)];
+    if options.icount {
+        // The lab's clock leaps whenever all its CPUs wait for a file.
+        env.push(("COKERN_BOOT_TIMEOUT".into(), "86400".into()));
+    }
+    let interactive = io::stdin().is_terminal() && io::stdout().is_terminal();
+    Command {
+        args: options.command.clone(),
+        env,
+        dir: Some(folder),
+        stdin: true,
+        terminal: interactive.then(WindowSize::current),
+        main: true,
+    }
+}
