@@ -150,13 +150,19 @@ fn suits_kbuild(path: &Path) -> bool {
     path.to_str().is_some() && bytes.all(|byte| is_plain(byte) || !byte.is_ascii())
 }
 
+/// The program that a line from dash, bash or make itself says is missing.
+fn missing_program(line: &str) -> Option<&str> {
+    let from_make = line
+        .strip_suffix(": No such file or directory")
+        .filter(|_| line.starts_with("make"));
+    let start = (line.strip_suffix(": not found"))
+        .or_else(|| line.strip_suffix(": command not found"))
+        .or(from_make)?;
+    start.rsplit(": ").next()
+}
+
 fn diagnose(printed: &str, log: &Path) -> Obstacle {
-    let missing_program = printed.lines().find_map(|line| {
-        let start = (line.strip_suffix(": not found"))
-            .or_else(|| line.strip_suffix(": command not found"))?;
-        start.rsplit(": ").next()
-    });
-    if let Some(program) = missing_program {
+    if let Some(program) = printed.lines().find_map(missing_program) {
         return Obstacle::NoProgram(program.to_owned());
     }
     let first_error = (printed.lines())

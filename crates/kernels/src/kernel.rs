@@ -46,6 +46,16 @@ impl Kernel {
     /// `wanted` is a release installed under `sysroot`, a unique prefix of one, a bzImage or a
     /// build tree. `None` is the running release.
     pub fn find(sysroot: &Path, wanted: Option<&OsStr>, modules: Option<&Path>) -> Result<Self> {
+        Self::find_with(Cache::of_user, sysroot, wanted, modules)
+    }
+
+    /// Only a build tree needs the cache.
+    fn find_with(
+        cache: impl FnOnce() -> Result<Cache>,
+        sysroot: &Path,
+        wanted: Option<&OsStr>,
+        modules: Option<&Path>,
+    ) -> Result<Self> {
         let sysroot = files::canonical(sysroot)?;
         let running = running_identity().release;
         let image = locate_image(&sysroot, wanted.unwrap_or(running.as_ref()))?;
@@ -55,7 +65,7 @@ impl Kernel {
         let tree = BuildTree::around(&image);
         let modules = match (modules, &tree) {
             (Some(given), _) => Some(given_modules(given, release)?),
-            (None, Some(tree)) => Some(tree.modules(&Cache::of_user()?, release)?),
+            (None, Some(tree)) => Some(tree.modules(&cache()?, release)?),
             (None, None) => installed_modules(&sysroot, release),
         };
         let mut kernel = Self::with_parts(&sysroot, identity, image, modules);
