@@ -54,6 +54,7 @@ bench: setup all build/bench/kernel_ops
 
 lint: setup
 	@scripts/install-packages lint
+	@scripts/fetch-linters
 	@scripts/lint
 
 clean:
