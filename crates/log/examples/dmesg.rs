@@ -1,6 +1,6 @@
 //! Prints the kernel log in a file of physical memory, such as QEMU's `memory-backend-file`.
 //!
-//! Usage: `dmesg FILE`. The kernel must lie at its default physical address.
+//! Usage: `dmesg FILE`. The kernel must lie at its default physical address, as with `nokaslr`.
 
 use cokern_log::KernelLog;
 use std::{env, error::Error, fs::File};

@@ -63,7 +63,7 @@ impl KernelLog {
         cursor.lose_until(seqs.start.max(seqs.end.saturating_sub(MAX_RECORDS)));
         let mut batch = Batch::default();
         while cursor.seq < seqs.end && batch.text_length < MAX_TEXT {
-            match found.ring.read(ram, cursor.seq) {
+            match found.ring.read(ram, cursor.seq, finished) {
                 (None | Some(State::Reserved), _) if !finished => break,
                 (Some(State::Committed), Some(entry)) if !finished => {
                     if cursor.seen == entry.text {

@@ -73,7 +73,7 @@ const TEXT: u64 = 0x200;
 const INFOS: u64 = 0x400;
 
 fn id(seq: u64) -> u64 {
-    seq.wrapping_sub(COUNT) << 2 >> 2
+    0xffff_fff0 + seq
 }
 
 impl Writer {
@@ -86,7 +86,7 @@ impl Writer {
     }
 
     fn new(memory: &mut Memory, header: u64, arrays: u64, offset: u64, info_size: u64) -> Self {
-        let (start, none) = (arrays + offset, id(u64::MAX));
+        let (start, none) = (arrays + offset, id(0) - 1);
         memory.write_words(
             header,
             &[4, start, start + INFOS, none, none, 0, 9, start + TEXT],

@@ -17,6 +17,9 @@ const ID_BITS: u32 = 62;
 const ID_MASK: u64 = (1 << ID_BITS) - 1;
 const DESCRIPTOR_SIZE: u64 = 24;
 
+/// Ids start one lap below this: Linux negates the number of descriptors as a 32-bit value.
+const FIRST_LAP_END: u64 = 1 << 32;
+
 /// The size of `struct printk_info` in 6.1 and 6.12, and the sizes that later kernels may have.
 const USUAL_INFO_SIZE: u64 = 88;
 const INFO_SIZES: std::ops::RangeInclusive<u64> = 24..=512;
@@ -116,13 +119,20 @@ impl Ring {
     /// The sequence numbers that have descriptors.
     pub fn seqs(&self, ram: &impl Ram) -> Option<std::ops::Range<u64>> {
         let [head] = read_words(ram, self.address.wrapping_add(HEAD_OFFSET))?;
-        let end = head.wrapping_add(self.header.count + 1) & ID_MASK;
+        let end = head.wrapping_add(1).wrapping_sub(self.id(0)) & ID_MASK;
         Some(end.saturating_sub(self.header.count)..end)
     }
 
     /// The state of record `seq` and, if it could be read whole, the record. There is no state
     /// where the descriptor belongs to another record, or would not hold still.
-    pub fn read(&mut self, ram: &impl Ram, seq: u64) -> (Option<State>, Option<Entry>) {
+    ///
+    /// A record that is still being written is read only once the kernel has `finished`.
+    pub fn read(
+        &mut self,
+        ram: &impl Ram,
+        seq: u64,
+        finished: bool,
+    ) -> (Option<State>, Option<Entry>) {
         // A record seldom changes under a reader, and a hostile one must not hold us here.
         for _ in 0..3 {
             let Some(before @ [word, begin, next]) = self.descriptor(ram, seq) else {
@@ -131,7 +141,7 @@ impl Ring {
             let Some(state) = self.state(seq, word) else {
                 break;
             };
-            if state == State::Reusable {
+            if state == State::Reusable || (state == State::Reserved && !finished) {
                 return (Some(state), None);
             }
             fence(Ordering::Acquire);
@@ -144,9 +154,9 @@ impl Ring {
         (None, None)
     }
 
-    /// Ids start one lap below zero, and advance in step with sequence numbers.
+    /// Ids advance in step with sequence numbers.
     fn id(&self, seq: u64) -> u64 {
-        seq.wrapping_sub(self.header.count) & ID_MASK
+        (seq + FIRST_LAP_END - self.header.count) & ID_MASK
     }
 
     fn physical(&self, array: u64, byte: u64) -> u64 {
