@@ -20,7 +20,7 @@ const REQUIRED: &[&str] = &[
     "BINFMT_ELF",
     "MULTIUSER",
     "FUTEX",
-    "SIGNALFD",
+    "INET",
     "DEVTMPFS",
     "PROC_FS",
     "SYSFS",
