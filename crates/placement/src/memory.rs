@@ -96,11 +96,16 @@ impl HostMemory {
         let ram = system_ram(&read(&root.join("proc/iomem"))?);
         let mut spans: Vec<_> = zones.iter().flat_map(|zone| zone.spans(&ram)).collect();
         spans.sort_by_key(|span| std::cmp::Reverse(span.range.end));
+        // A kernel that initialises its pages lazily counts them as free before any zone does.
+        let zoned = zoneinfo
+            .split("Node ")
+            .filter_map(|zone| field(zone, "pages free"));
+        let unzoned = bytes("MemFree:")?.saturating_sub(zoned.sum::<u64>() * PAGE);
         Ok(Self {
             spans,
             total: bytes("MemTotal:")?,
             available: bytes("MemAvailable:")?,
-            vacatable: zones.iter().map(|zone| zone.vacatable).sum(),
+            vacatable: unzoned + zones.iter().map(|zone| zone.vacatable).sum::<u64>(),
         })
     }
 
@@ -206,6 +211,10 @@ mod tests {
     const MIB: u64 = 1 << 20;
 
     fn host(iomem: &str, available: u64) -> HostMemory {
+        host_with_free(iomem, available, 0)
+    }
+
+    fn host_with_free(iomem: &str, available: u64, free: u64) -> HostMemory {
         let zone = |node, name, start: u64, size: u64| {
             let (start, pages) = (start * 256, size * 256);
             let (free, cached) = (pages / 2, pages / 4);
@@ -223,7 +232,8 @@ mod tests {
         ];
         let root = tempfile::tempdir().unwrap();
         let meminfo = format!(
-            "MemTotal: 8388608 kB\nMemAvailable: {} kB\n",
+            "MemTotal: 8388608 kB\nMemFree: {} kB\nMemAvailable: {} kB\n",
+            free * 1024,
             available * 1024
         );
         write(root.path(), "proc/meminfo", &meminfo);
@@ -250,6 +260,17 @@ mod tests {
     fn hidden_addresses_leave_whole_zones() {
         let host = host("00000000-00000000 : System RAM\n", 1024);
         assert_eq!(spans(&host), [(1, 4096, 5120), (0, 32, 4096)]);
+    }
+
+    #[test]
+    fn free_pages_that_no_zone_counts_yet_can_be_lent() {
+        let zoned = 6656;
+        assert!(host_with_free("", 8000, zoned).check(4096 * MIB).is_err());
+        assert!(
+            host_with_free("", 8000, zoned + 1024)
+                .check(4096 * MIB)
+                .is_ok()
+        );
     }
 
     #[test]
