@@ -6,15 +6,15 @@
 mod console;
 mod files;
 mod helper;
+mod image;
 mod machine;
 mod options;
 mod plan;
 mod share;
+mod tsc;
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, IsTerminal, Write};
-use std::os::fd::OwnedFd;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::{env, process};
 
@@ -22,9 +22,8 @@ use cokern_kernels::{Initramfs, Kernel, Prefix};
 use cokern_protocol::{
     BootConfig, CONFIG_PATH, Channel, Command, DEFAULT_PATH, ROOT_TAG, WindowSize,
 };
-use rustix::fs::{MemfdFlags, memfd_create};
 
-use machine::{Machine, QEMU};
+use machine::{Boot, Machine, QEMU};
 pub use options::{Apic, Firmware, Options, Vendor};
 use plan::{Plan, QemuVersion, SESSION_PORT};
 use share::Share;
@@ -46,6 +45,8 @@ pub enum Error {
     #[error(transparent)]
     Plan(#[from] plan::Error),
     #[error(transparent)]
+    Image(#[from] image::Error),
+    #[error(transparent)]
     Files(#[from] files::Error),
     #[error(transparent)]
     Machine(#[from] machine::Error),
@@ -54,6 +55,7 @@ pub enum Error {
 /// Returns the command's exit status. Any error, a warning of the lab's kernel included, stands
 /// for status 125.
 pub fn run(options: Options) -> Result<u8> {
+    let tsc = tsc::Reading::now();
     let plan = Plan::new(&options, qemu_version().map_err(Error::NoQemu)?)?;
     let prefix = Prefix::of_running_program()?;
     let folder = env::current_dir().map_err(Error::NoFolder)?;
@@ -71,7 +73,16 @@ pub fn run(options: Options) -> Result<u8> {
         &kernel.module_files(MODULES)?,
     )?;
     initramfs.add_file(CONFIG_PATH, &config.encode());
-    let initramfs = memory_file(&initramfs.finish()).map_err(Error::Initramfs)?;
+    let boot = Boot {
+        initramfs: image::memory_file(&initramfs.finish()).map_err(Error::Initramfs)?,
+        unpacked: if plan.can_skip_unpacker() {
+            image::unpacked(&kernel)?
+        } else {
+            None
+        },
+        image: kernel.image,
+        tsc_khz: tsc.khz_since(),
+    };
 
     let shares = [
         Share {
@@ -86,14 +97,7 @@ pub fn run(options: Options) -> Result<u8> {
         },
     ];
     let command = command(&options, &prefix, folder.clone());
-    let machine = Machine::start(
-        &plan,
-        &kernel.image,
-        initramfs,
-        &prefix.libexec("virtiofsd"),
-        &shares,
-        command,
-    )?;
+    let machine = Machine::start(&plan, boot, &prefix.libexec("virtiofsd"), &shares, command)?;
     Ok(machine.finish(options.timeout)?)
 }
 
@@ -101,12 +105,6 @@ fn qemu_version() -> io::Result<QemuVersion> {
     let output = process::Command::new(QEMU).arg("--version").output()?;
     QemuVersion::parse(&String::from_utf8_lossy(&output.stdout))
         .ok_or_else(|| io::Error::other("it prints no version"))
-}
-
-fn memory_file(bytes: &[u8]) -> io::Result<OwnedFd> {
-    let mut file = File::from(memfd_create("initramfs", MemfdFlags::CLOEXEC)?);
-    file.write_all(bytes)?;
-    Ok(file.into())
 }
 
 fn command(options: &Options, prefix: &Prefix, folder: PathBuf) -> Command {

@@ -1,9 +1,10 @@
 //! The running lab: QEMU, its file servers, the session and the deadlines.
 
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
@@ -52,6 +53,14 @@ enum Event {
     ServerEnded(String),
 }
 
+pub struct Boot {
+    pub image: PathBuf,
+    /// Booted in place of `image`.
+    pub unpacked: Option<File>,
+    pub initramfs: File,
+    pub tsc_khz: u128,
+}
+
 pub struct Machine {
     qemu: Helper,
     _servers: Vec<Helper>,
@@ -71,8 +80,7 @@ struct Progress {
 impl Machine {
     pub fn start(
         plan: &Plan<'_>,
-        kernel: &Path,
-        initramfs: OwnedFd,
+        boot: Boot,
         virtiofsd: &Path,
         shares: &[Share<'_>],
         command: Command,
@@ -89,15 +97,25 @@ impl Machine {
         }
         let (console, far_console) = UnixStream::pair()?;
         let (session, far_session) = UnixStream::pair()?;
+        let kernel = match &boot.unpacked {
+            Some(file) => format!("/proc/self/fd/{}", file.as_raw_fd()).into(),
+            None => boot.image,
+        };
         let mut qemu = process::Command::new(QEMU);
         qemu.args(plan.arguments(&Wiring {
-            kernel,
-            initramfs: initramfs.as_raw_fd(),
+            kernel: &kernel,
+            tsc_khz: boot.tsc_khz,
+            initramfs: boot.initramfs.as_raw_fd(),
             console: far_console.as_raw_fd(),
             session: far_session.as_raw_fd(),
             shares: &sockets,
         }));
-        inherited.extend([initramfs, far_console.into(), far_session.into()]);
+        inherited.extend(boot.unpacked.map(OwnedFd::from));
+        inherited.extend([
+            boot.initramfs.into(),
+            far_console.into(),
+            far_session.into(),
+        ]);
         let qemu = Helper::start(qemu, inherited, reporter(&report, Event::QemuEnded))
             .map_err(|cause| Error::Start(QEMU, cause))?;
 
@@ -134,8 +152,11 @@ impl Machine {
             (Some(trouble), ..) => Error::Kernel(trouble),
             (_, Some(overdue), _) => overdue,
             _ if qemu_ended_first && !qemu_status.success() => {
-                let said = progress.qemu_said.filter(|said| !said.is_empty());
-                Error::Died("QEMU", said.unwrap_or_else(|| qemu_status.to_string()))
+                let said = progress.qemu_said.unwrap_or_default();
+                Error::Died(
+                    "QEMU",
+                    format!("{said} ({qemu_status})").trim_start().into(),
+                )
             }
             (_, _, Some(Ok(status))) => return Ok(status),
             (_, _, Some(Err(client::Error::ConnectionLost)) | None) => match progress.qemu_said {

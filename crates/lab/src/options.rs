@@ -19,7 +19,7 @@ pub struct Options {
     /// Its firmware
     #[arg(long, value_enum, ignore_case = true, default_value_t = Firmware::Bios)]
     pub firmware: Firmware,
-    /// The mode of its local APICs [default: x2apic, or xapic on QEMU before 9.0]
+    /// The mode of its local APICs [default: x2apic, or xapic with --icount or on QEMU before 9.0]
     #[arg(long, value_enum, ignore_case = true)]
     pub apic: Option<Apic>,
     /// Whose CPUs it has

@@ -8,6 +8,11 @@ use crate::options::{Apic, Firmware, Options, Vendor};
 
 pub const SESSION_PORT: &str = "cokern.session";
 
+/// One tick an instruction, and one instruction a nanosecond.
+const ICOUNT_KHZ: u128 = 1_000_000;
+/// Debian's CONFIG_HZ.
+const KERNEL_HZ: u128 = 250;
+
 const MIB: u64 = 1 << 20;
 const LEAST_MEMORY: u64 = 256 * MIB;
 const MOST_MEMORY: u64 = 512 << 30;
@@ -55,6 +60,8 @@ impl QemuVersion {
 /// What QEMU boots, and the descriptors that it inherits.
 pub struct Wiring<'a> {
     pub kernel: &'a Path,
+    /// The rate of this machine's time-stamp counter.
+    pub tsc_khz: u128,
     pub initramfs: RawFd,
     pub console: RawFd,
     pub session: RawFd,
@@ -94,13 +101,19 @@ impl<'a> Plan<'a> {
         let x2apic = match options.apic {
             Some(Apic::X2apic) if qemu < X2APIC_SINCE => return Err(Error::NoX2apic(qemu)),
             Some(apic) => apic == Apic::X2apic,
-            None => qemu >= X2APIC_SINCE,
+            None => qemu >= X2APIC_SINCE && !options.icount,
         };
         Ok(Self {
             options,
             parallel: qemu >= PARALLEL_SINCE && !options.icount,
             x2apic,
         })
+    }
+
+    /// Whether the kernel can be entered past its own unpacker, which UEFI needs and which is what
+    /// turns five-level paging on.
+    pub fn can_skip_unpacker(&self) -> bool {
+        self.options.firmware == Firmware::Bios && !self.options.la57
     }
 
     pub fn arguments(&self, wiring: &Wiring<'_>) -> Vec<OsString> {
@@ -115,7 +128,7 @@ impl<'a> Plan<'a> {
             "-kernel".into(),
             wiring.kernel.into(),
             "-append".into(),
-            self.kernel_arguments().into(),
+            self.kernel_arguments(wiring.tsc_khz).into(),
         ]);
         arguments.extend(self.options.qemu_arg.iter().cloned());
         arguments
@@ -131,10 +144,7 @@ impl<'a> Plan<'a> {
         let mut lines = vec![
             "-nodefaults -no-user-config -display none -no-reboot".into(),
             "-machine q35,sata=off,smbus=off,i8042=off,vmport=off".into(),
-            format!(
-                "-accel tcg,thread={}",
-                if self.parallel { "multi" } else { "single" }
-            ),
+            format!("-accel tcg,{}", self.accelerator()),
             format!("-cpu {}", self.cpu()),
             format!(
                 "-smp {cpus},sockets={numa},cores={},threads={threads}",
@@ -157,19 +167,29 @@ impl<'a> Plan<'a> {
         lines
     }
 
+    fn accelerator(&self) -> &'static str {
+        match (self.parallel, self.options.icount && self.x2apic) {
+            (true, _) => "thread=multi",
+            (false, false) => "thread=single",
+            // QEMU aborts if the APIC timer's MSR is read in the middle of a translated block.
+            (false, true) => "thread=single,one-insn-per-tb=on",
+        }
+    }
+
     fn cpu(&self) -> String {
         let identity = match self.options.vendor {
             Vendor::Intel => "vendor=GenuineIntel,family=6,model=94,stepping=3,svm=off",
             // Linux looks for AMD's threads in a CPUID leaf that QEMU fills in but, under TCG,
             // announces only if forced to.
             Vendor::Amd if self.options.threads > 1 => {
-                "vendor=AuthenticAMD,family=25,model=1,topoext=on,x-force-features=on"
+                "vendor=AuthenticAMD,family=25,model=1,xlevel=0x8000001e,topoext=on,x-force-features=on"
             }
             Vendor::Amd => "vendor=AuthenticAMD",
         };
         // With ERMS and FSRM, Linux and libc copy by `rep movsb`, which TCG runs a byte at a time.
+        // With MONITOR, an offline CPU waits in `mwait`, where TCG spins.
         format!(
-            "max,{identity},x2apic={},la57={},erms=off,fsrm=off",
+            "max,{identity},x2apic={},la57={},erms=off,fsrm=off,monitor=off",
             switch(self.x2apic),
             switch(self.options.la57)
         )
@@ -195,11 +215,20 @@ impl<'a> Plan<'a> {
         lines
     }
 
-    fn kernel_arguments(&self) -> String {
+    fn kernel_arguments(&self, tsc_khz: u128) -> String {
         // The timer checks compare clocks that drift apart whenever the emulator waits for a core.
         let mut arguments = format!(
             "console=ttyS0 loglevel=5 panic=-1 tsc=reliable no_timer_check cryptomgr.notests intel_iommu={}",
             switch(self.options.iommu)
+        );
+        let tsc_khz = if self.options.icount {
+            ICOUNT_KHZ
+        } else {
+            tsc_khz
+        };
+        arguments += &format!(
+            " tsc_early_khz={tsc_khz} lpj={}",
+            tsc_khz * 1000 / KERNEL_HZ
         );
         if self.options.icount {
             // The clock leaps while a task waits for a file, which would look like a hang.
@@ -252,6 +281,7 @@ mod tests {
         let options = Line::parse_from(["lab"].into_iter().chain(line.split_whitespace())).options;
         let wiring = Wiring {
             kernel: Path::new("/a, b/vmlinuz"),
+            tsc_khz: 2_000_000,
             initramfs: 3,
             console: 4,
             session: 5,
@@ -280,7 +310,10 @@ mod tests {
             ("--vendor intel", "GenuineIntel"),
             ("--iommu", "intel_iommu=on"),
             ("--la57", "la57=on"),
-            ("--icount", "thread=single"),
+            ("--icount", "thread=single|"),
+            ("--icount", "x2apic=off"),
+            ("--icount --apic x2apic", "one-insn-per-tb=on"),
+            ("--icount", "tsc_early_khz=1000000 lpj=4000000"),
         ] {
             assert!(plan(line, NEW).unwrap().contains(effect), "{line}");
             assert!(!default.contains(effect), "{line}");
