@@ -1,0 +1,26 @@
+//! Lays a stock bzImage out in lent RAM, with all that firmware would have given it.
+//!
+//! [`Layout`] decides where things go and [`load`] writes them. All but `load` is pure.
+
+mod acpi;
+mod arguments;
+mod layout;
+mod load;
+mod paging;
+mod zero_page;
+
+pub use arguments::{ArgumentError, ExtraArguments, command_line};
+pub use layout::{Layout, LayoutError, Needs};
+pub use load::{Guest, LoadError, load};
+
+const PAGE: u64 = 4 << 10;
+const LARGE_PAGE: u64 = 2 << 20;
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,96 @@
+//! virtio-vsock, on the host kernel's vhost-vsock.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+use vhost::VhostBackend;
+use vhost::vhost_kern::vsock::Vsock as Backend;
+use vhost::vsock::VhostVsock;
+use virtio_bindings::virtio_ids::VIRTIO_ID_VSOCK;
+use vm_memory::GuestMemoryMmap;
+use vmm_sys_util::eventfd::EventFd;
+
+use crate::GuestRam;
+use crate::device::{Description, Device, DeviceError, Queue, RING_FEATURES};
+use crate::transport::{borrow, new_eventfd};
+
+/// The lower ones are reserved.
+const FIRST_CID: u32 = 3;
+const SEQPACKET: u64 = 1 << 1;
+/// Receive and transmit. The third queue carries only news of a migration.
+const DATA_QUEUES: usize = 2;
+
+pub struct Vsock {
+    backend: Backend<Arc<GuestMemoryMmap>>,
+    cid: u32,
+    ring_error: EventFd,
+}
+
+impl Vsock {
+    /// Takes the lowest CID that no other guest or virtual machine has.
+    pub fn new(ram: &GuestRam) -> Result<Self, DeviceError> {
+        let backend = Backend::new(Arc::clone(&ram.memory))?;
+        backend.set_owner()?;
+        let mut cid = FIRST_CID;
+        loop {
+            match backend.set_guest_cid(cid.into()) {
+                Err(vhost::Error::IoctlError(error))
+                    if error.kind() == io::ErrorKind::AddrInUse =>
+                {
+                    cid += 1
+                }
+                result => break result?,
+            }
+        }
+        Ok(Self {
+            backend,
+            cid,
+            ring_error: new_eventfd()?,
+        })
+    }
+
+    pub fn cid(&self) -> u32 {
+        self.cid
+    }
+}
+
+impl Device for Vsock {
+    fn describe(&mut self) -> Result<Description, DeviceError> {
+        Ok(Description {
+            name: "vsock",
+            virtio_id: VIRTIO_ID_VSOCK,
+            queue_count: 3,
+            queue_size: 256,
+            features: self.backend.get_features()? & (RING_FEATURES | SEQPACKET),
+            config: u64::from(self.cid).to_le_bytes().into(),
+        })
+    }
+
+    fn start(
+        &mut self,
+        ram: &GuestRam,
+        features: u64,
+        queues: &[Queue<'_>],
+    ) -> Result<(), DeviceError> {
+        self.backend.set_features(features)?;
+        self.backend.set_mem_table(&[ram.vhost_region()?])?;
+        for queue in queues.iter().filter(|queue| queue.index < DATA_QUEUES) {
+            self.backend.set_vring_err(queue.index, &self.ring_error)?;
+            queue.hand_to(&self.backend, 0)?;
+        }
+        Ok(self.backend.start()?)
+    }
+
+    fn reset(&mut self) -> Result<(), DeviceError> {
+        Ok(self.backend.stop()?)
+    }
+
+    fn alarm(&self) -> BorrowedFd<'_> {
+        borrow(&self.ring_error)
+    }
+
+    fn check(&mut self) -> Result<Vec<String>, DeviceError> {
+        Err(DeviceError::BadRing)
+    }
+}
