@@ -90,6 +90,12 @@ pub enum ArgumentError {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ExtraArguments(String);
 
+impl ExtraArguments {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
 fn name_of(argument: &str) -> &str {
     argument.split_once('=').map_or(argument, |(name, _)| name)
 }

@@ -1,0 +1,63 @@
+//! Why a command failed.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use cokern_supervisor::{Ending, Name};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "cannot manage guests as this user: that needs root; use sudo, or try cokern with no privilege in `cokern lab`"
+    )]
+    NotRoot,
+    #[error("cannot use {0:?} as the root: {1}; pass `host` or a folder")]
+    Root(PathBuf, #[source] io::Error),
+    #[error("cannot lend {0} CPUs and exactly CPUs {1}; pass only one of --cpus and --cpuset-cpus")]
+    CpusDisagree(u32, cokern_placement::CpuList),
+    #[error("guest {0} is not running ({reason}); start another with `cokern run`", reason = .1.reason)]
+    NotRunning(Name, Ending),
+    #[error("cannot remove guest {0}: it is running; stop it first, or pass -f")]
+    StillRunning(Name),
+    #[error("{0}")]
+    Launch(String),
+    #[error("cannot run a command in guest {0}: {1}")]
+    Refused(Name, String),
+    #[error("guest {0} {state}: {reason}", state = .1.state.as_str(), reason = .1.reason)]
+    Ended(Name, Ending),
+    #[error("cannot {0}: {1}")]
+    Io(&'static str, #[source] io::Error),
+    #[error("cannot write the output: {0}")]
+    Output(#[source] io::Error),
+    #[error(transparent)]
+    Append(#[from] cokern_boot::ArgumentError),
+    #[error(transparent)]
+    Kernel(#[from] cokern_kernels::Error),
+    #[error(transparent)]
+    Lab(#[from] cokern_lab::Error),
+    #[error(transparent)]
+    Module(#[from] cokern_host::ModuleError),
+    #[error(transparent)]
+    Plan(#[from] cokern_supervisor::PlanError),
+    #[error(transparent)]
+    Registry(#[from] cokern_supervisor::RegistryError),
+    #[error(transparent)]
+    Session(#[from] cokern_protocol::client::Error),
+}
+
+/// For `map_err`.
+pub fn failed<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Error {
+    move |cause| Error::Io(action, cause.into())
+}
+
+/// As `println!`, but a closed pipe is an error and not a panic.
+pub fn print(text: impl Display) -> Result<()> {
+    writeln!(io::stdout(), "{text}").map_err(Error::Output)
+}
+
+pub fn report(error: &Error) {
+    let _ = writeln!(io::stderr(), "cokern: {error}");
+}

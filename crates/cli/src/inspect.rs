@@ -1,0 +1,146 @@
+//! `cokern ls` and `inspect`. Their JSON is a promise: add to it, and change nothing.
+
+use cokern_placement::{CpuList, format_size};
+use cokern_supervisor::{Extent, Name, Record, State};
+use serde::Serialize;
+
+use crate::error::{Result, print};
+use crate::guest::{Guest, registry};
+
+#[derive(clap::Args)]
+pub struct ListOptions {
+    /// Also list guests that have ended
+    #[arg(short, long)]
+    all: bool,
+    /// Print only their names
+    #[arg(short, long, conflicts_with = "json")]
+    quiet: bool,
+    /// Print a JSON list of what `inspect --json` prints
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    name: Name,
+    /// Print a JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct View<'a> {
+    name: &'a Name,
+    state: State,
+    reason: Option<&'a str>,
+    exit_code: Option<u8>,
+    created: u64,
+    kernel: &'a str,
+    command: &'a [String],
+    cpus: &'a CpuList,
+    memory: u64,
+    extents: &'a [Extent],
+    cid: Option<u32>,
+    /// A guest has no network device, so no address.
+    address: Option<std::net::IpAddr>,
+    supervisor_pid: Option<u32>,
+    /// Every guest is native.
+    guard: bool,
+}
+
+impl<'a> From<&'a Record> for View<'a> {
+    fn from(record: &'a Record) -> Self {
+        let ending = record.ending.as_ref();
+        Self {
+            name: &record.name,
+            state: record.state(),
+            reason: ending.map(|ending| ending.reason.as_str()),
+            exit_code: ending.map(|ending| ending.exit_code),
+            created: record.created,
+            kernel: &record.kernel,
+            command: &record.command,
+            cpus: &record.cpus,
+            memory: record.memory,
+            extents: &record.extents,
+            cid: record.cid,
+            address: None,
+            supervisor_pid: ending.is_none().then_some(record.supervisor.pid),
+            guard: false,
+        }
+    }
+}
+
+fn print_json(value: &impl Serialize) -> Result<()> {
+    print(serde_json::to_string_pretty(value).expect("a view is plain data"))
+}
+
+fn print_table<const N: usize>(rows: &[[String; N]]) -> Result<()> {
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    rows.iter().try_for_each(|row| {
+        let line: String = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect();
+        print(line.trim_end())
+    })
+}
+
+pub fn list(options: &ListOptions) -> Result<u8> {
+    let records = registry()?.list()?;
+    let views: Vec<View<'_>> = records
+        .iter()
+        .filter(|record| options.all || record.ending.is_none())
+        .map(Into::into)
+        .collect();
+    if options.json {
+        print_json(&views)?;
+    } else if options.quiet {
+        views.iter().try_for_each(|view| print(view.name))?;
+    } else {
+        let mut rows =
+            vec![["NAME", "STATE", "KERNEL", "CPUS", "MEMORY", "REASON"].map(String::from)];
+        rows.extend(views.iter().map(|view| {
+            [
+                view.name.to_string(),
+                view.state.as_str().into(),
+                view.kernel.into(),
+                view.cpus.to_string(),
+                format_size(view.memory),
+                view.reason.unwrap_or_default().into(),
+            ]
+        }));
+        print_table(&rows)?;
+    }
+    Ok(0)
+}
+
+pub fn inspect(options: &Options) -> Result<u8> {
+    let record = Guest::find(&options.name)?.record;
+    let view = View::from(&record);
+    if options.json {
+        return print_json(&view).map(|()| 0);
+    }
+    let fields = [
+        ("name", Some(view.name.to_string())),
+        ("state", Some(view.state.as_str().into())),
+        ("reason", view.reason.map(Into::into)),
+        ("exit code", view.exit_code.map(|code| code.to_string())),
+        ("kernel", Some(view.kernel.into())),
+        (
+            "command",
+            (!view.command.is_empty()).then(|| format!("{:?}", view.command)),
+        ),
+        ("cpus", Some(view.cpus.to_string())),
+        ("memory", Some(format_size(view.memory))),
+        ("extents", Some(view.extents.len().to_string())),
+        ("cid", view.cid.map(|cid| cid.to_string())),
+        ("supervisor", view.supervisor_pid.map(|pid| pid.to_string())),
+    ];
+    let rows: Vec<_> = fields
+        .into_iter()
+        .filter_map(|(label, value)| Some([format!("{label}:"), value?]))
+        .collect();
+    print_table(&rows).map(|()| 0)
+}

@@ -1,0 +1,116 @@
+//! Both sides of starting a supervisor. It is this program again, in a session of its own, with
+//! the spec as its stdin and its link to `cokern run` as its stdout.
+
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::{Child, Command, Stdio};
+
+use cokern_kernels::Prefix;
+use cokern_supervisor::{
+    Ending, HeldSignals, Link, Name, Process, Registry, Reply, Request, Spec, supervise,
+};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::io::retry_on_intr;
+use rustix::net::{Shutdown, shutdown};
+
+use crate::error::{Result, failed};
+
+pub const VERB: &str = "supervise";
+
+/// Hanging up on it, as by dying, ends a guest that is not detached.
+pub struct Supervisor {
+    child: Child,
+    process: Process,
+    link: Link,
+    name: Name,
+}
+
+impl Supervisor {
+    pub fn spawn(prefix: &Prefix, spec: &Spec) -> Result<Self> {
+        let start = || {
+            let mut spec_file = File::from(memfd_create("spec", MemfdFlags::CLOEXEC)?);
+            spec_file.write_all(&serde_json::to_vec(spec)?)?;
+            spec_file.rewind()?;
+            let (link, far_end) = Link::pair()?;
+            let child = Command::new(prefix.program())
+                .args([VERB])
+                .stdin(spec_file)
+                .stdout(far_end)
+                .stderr(Stdio::null())
+                .spawn()?;
+            io::Result::Ok(Self {
+                process: Process::with_id(child.id())?,
+                child,
+                link,
+                name: spec.name.clone(),
+            })
+        };
+        start().map_err(failed("start the supervisor"))
+    }
+
+    /// A signal meanwhile ends the guest first, and this process only once everything is back.
+    pub fn await_boot(&self) -> Result<(Reply, Option<OwnedFd>)> {
+        let signals = HeldSignals::hold(&[libc::SIGHUP, libc::SIGINT, libc::SIGTERM])
+            .map_err(failed("catch signals"))?;
+        let mut polled = [
+            PollFd::new(&signals, PollFlags::IN),
+            PollFd::new(&self.link, PollFlags::IN),
+        ];
+        retry_on_intr(|| poll(&mut polled, None)).map_err(failed("wait for the guest"))?;
+        if !polled[0].revents().is_empty() {
+            self.hang_up();
+        }
+        drop(signals);
+        Ok(self.receive())
+    }
+
+    fn receive(&self) -> (Reply, Option<OwnedFd>) {
+        self.link
+            .receive()
+            .unwrap_or((Reply::Ended(Ending::supervisor_died()), None))
+    }
+
+    /// The reply may instead be news of the guest's end.
+    pub fn ask(&self, request: Request) -> (Reply, Option<OwnedFd>) {
+        self.link.send(&request, None);
+        self.receive()
+    }
+
+    fn hang_up(&self) {
+        let _ = shutdown(&self.link, Shutdown::Both);
+        self.process.wait(None);
+        // If it was killed, it left its folder. That of a guest that is to stay has no owner.
+        let registry = Registry::default();
+        if registry
+            .get(&self.name)
+            .is_ok_and(|record| record.owner.is_some())
+        {
+            let _ = registry.remove(&self.name, self.process);
+        }
+    }
+
+    /// Returns once the CPUs and RAM are back.
+    pub fn await_exit(mut self) {
+        self.hang_up();
+        let _ = self.child.wait();
+    }
+}
+
+pub fn become_supervisor() -> Result<u8> {
+    let prepare = || {
+        rustix::process::setsid()?;
+        // Nothing of the caller's may be kept busy: not its folder, nor a pipe that it waits on.
+        std::env::set_current_dir("/")?;
+        // SAFETY: nothing in this process has opened a descriptor yet.
+        unsafe { libc::close_range(3, u32::MAX, 0) };
+        let spec: Spec = serde_json::from_reader(io::stdin().lock())?;
+        io::Result::Ok((spec, io::stdout().as_fd().try_clone_to_owned()?))
+    };
+    let (spec, owner) = prepare().map_err(failed(
+        "start as a supervisor, which is for `cokern run` to do",
+    ))?;
+    supervise(&spec, owner.into());
+    Ok(0)
+}

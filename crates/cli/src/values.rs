@@ -1,0 +1,81 @@
+//! Parsers for options' values.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
+
+/// About thirty years.
+const MOST_SECONDS: f64 = 1e9;
+
+/// `30`, `0.5` or `30s`.
+pub fn seconds(text: &str) -> Result<Duration, String> {
+    let number = text
+        .trim()
+        .strip_suffix('s')
+        .unwrap_or(text)
+        .trim()
+        .parse()
+        .ok();
+    number
+        .filter(|seconds| (0.0..=MOST_SECONDS).contains(seconds))
+        .map(Duration::from_secs_f64)
+        .ok_or_else(|| "give a number of seconds, such as 30 or 0.5".into())
+}
+
+pub fn positive_seconds(text: &str) -> Result<Duration, String> {
+    match seconds(text)? {
+        Duration::ZERO => Err("no guest boots in no time; give more than 0 seconds".into()),
+        time => Ok(time),
+    }
+}
+
+pub fn cpu_count(text: &str) -> Result<u32, String> {
+    let whole = text.trim().strip_suffix(".0").unwrap_or(text).trim();
+    whole.parse().map_err(|_| {
+        "a guest gets whole CPUs; give a count such as 2, or name them with --cpuset-cpus".into()
+    })
+}
+
+/// `KEY=VALUE`, or `KEY` for this process's own value, if it has one.
+pub fn variable(text: OsString) -> Result<(OsString, Option<OsString>), String> {
+    let mut parts = text
+        .as_bytes()
+        .splitn(2, |&byte| byte == b'=')
+        .map(OsStr::from_bytes);
+    match (parts.next(), parts.next()) {
+        (Some(key), value) if !key.is_empty() => Ok((
+            key.into(),
+            value.map(Into::into).or_else(|| std::env::var_os(key)),
+        )),
+        _ => Err("a variable needs a name; write KEY=VALUE".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn seconds_are_read_as_people_type_them() {
+        for text in ["30", "30s", " 30 s", "30.0"] {
+            assert_eq!(seconds(text), Ok(Duration::from_secs(30)), "{text}");
+        }
+        for text in ["", "-1", "nan", "inf", "1e30", "5m", "1,5"] {
+            assert!(seconds(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_variable_splits_at_its_first_equals_sign() {
+        assert_eq!(
+            variable("A=b=c".into()),
+            Ok(("A".into(), Some("b=c".into())))
+        );
+        assert_eq!(variable("A=".into()), Ok(("A".into(), Some("".into()))));
+        assert_eq!(
+            variable("PATH".into()),
+            Ok(("PATH".into(), std::env::var_os("PATH")))
+        );
+        assert!(variable("=b".into()).is_err());
+    }
+}

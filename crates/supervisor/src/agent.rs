@@ -1,0 +1,117 @@
+//! The supervisor's dealings with the guest's agent.
+
+use std::fs::File;
+use std::io::{self, PipeReader};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::thread;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use cokern_protocol::control::{self, AgentMessage, Decoder, Event, HostMessage};
+use cokern_protocol::vsock::{Listener, connect_to_agent};
+use cokern_protocol::{Command, Token, client};
+use rustix::net::{SendFlags, send};
+
+use crate::{Link, Reply};
+
+enum Connection {
+    Awaited(Listener),
+    Open(OwnedFd, Decoder),
+    Closed,
+}
+
+/// The token lives in this process and in the guest's initramfs, and nowhere else.
+pub struct Agent {
+    cid: u32,
+    token: Token,
+    connection: Connection,
+}
+
+impl Agent {
+    /// The agent calls `listener` when it is up. It is the guest's only process until then.
+    pub fn new(cid: u32, token: Token, listener: Listener) -> Self {
+        Self {
+            cid,
+            token,
+            connection: Connection::Awaited(listener),
+        }
+    }
+
+    /// Readable when there is something for [`Self::read`].
+    pub fn socket(&self) -> Option<BorrowedFd<'_>> {
+        match &self.connection {
+            Connection::Awaited(listener) => Some(listener.as_fd()),
+            Connection::Open(socket, _) => Some(socket.as_fd()),
+            Connection::Closed => None,
+        }
+    }
+
+    pub fn read(&mut self) -> Result<Option<AgentMessage>, control::Error> {
+        match &mut self.connection {
+            Connection::Awaited(listener) => {
+                if let Some(socket) = listener
+                    .accept_from(self.cid)
+                    .map_err(control::Error::Read)?
+                {
+                    self.connection = Connection::Open(socket, Decoder::new(self.token.clone()));
+                }
+            }
+            Connection::Open(socket, decoder) => match decoder.read(socket) {
+                Ok(Some(Event::Message(message))) => return Ok(Some(message)),
+                Ok(Some(Event::Authenticated)) => self.set_clock(),
+                Ok(None) => {}
+                // The guest's state, which follows, says why.
+                Err(control::Error::Closed) => self.connection = Connection::Closed,
+                Err(error) => return Err(error),
+            },
+            Connection::Closed => {}
+        }
+        Ok(None)
+    }
+
+    fn set_clock(&self) {
+        let now = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
+        self.send(HostMessage::SetClock(
+            now.as_nanos().try_into().unwrap_or(u64::MAX),
+        ));
+    }
+
+    /// Never waits. Whoever needs the guest to obey sets a deadline.
+    pub fn send(&self, message: HostMessage) {
+        if let Connection::Open(socket, _) = &self.connection {
+            let _ = send(
+                socket,
+                &message.encode(),
+                SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
+            );
+        }
+    }
+
+    /// Hands `client` a stream to the agent. On a thread, as a wedged guest keeps it waiting.
+    pub fn open_session(&self, client: Arc<Link>) {
+        let (cid, token) = (self.cid, self.token.clone());
+        thread::spawn(move || match connect_to_agent(cid, &token) {
+            Ok(stream) => client.send(&Reply::Session, Some(stream.as_fd())),
+            Err(cause) => {
+                let refusal = format!(
+                    "its agent does not answer: {cause}; see `cokern logs`, or end it with `cokern kill`"
+                );
+                client.send(&Reply::Refused(refusal), None);
+            }
+        });
+    }
+
+    /// Runs a detached guest's command. The pipe gives its output, and ends when it has.
+    pub fn run_detached(&self, command: Command) -> io::Result<PipeReader> {
+        let (cid, token) = (self.cid, self.token.clone());
+        let (reader, writer) = io::pipe()?;
+        let output = File::from(OwnedFd::from(writer));
+        // The control connection brings the status, and its absence tells of a failure here.
+        thread::spawn(move || {
+            connect_to_agent(cid, &token).map(|stream| client::record(stream, &command, output))
+        });
+        Ok(reader)
+    }
+}

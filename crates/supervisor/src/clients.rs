@@ -1,0 +1,77 @@
+//! The commands that are connected to this supervisor.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+use std::sync::Arc;
+
+use rustix::net::{SocketFlags, accept_with};
+
+use crate::link::{self, Link, Reply, Request};
+
+pub type ClientId = u64;
+
+/// The `cokern run` that started us.
+pub const OWNER: ClientId = 0;
+
+pub struct Clients {
+    listener: OwnedFd,
+    links: BTreeMap<ClientId, Arc<Link>>,
+    last_id: ClientId,
+}
+
+impl Clients {
+    pub fn listen(path: &Path, owner: Arc<Link>) -> io::Result<Self> {
+        Ok(Self {
+            listener: link::listen(path)?,
+            links: [(OWNER, owner)].into(),
+            last_id: OWNER,
+        })
+    }
+
+    pub fn listener(&self) -> BorrowedFd<'_> {
+        self.listener.as_fd()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (ClientId, BorrowedFd<'_>)> {
+        self.links.iter().map(|(&id, link)| (id, link.as_fd()))
+    }
+
+    pub fn get(&self, id: ClientId) -> Option<Arc<Link>> {
+        self.links.get(&id).cloned()
+    }
+
+    pub fn has_owner(&self) -> bool {
+        self.links.contains_key(&OWNER)
+    }
+
+    pub fn accept(&mut self) {
+        while let Ok(socket) = accept_with(&self.listener, SocketFlags::CLOEXEC) {
+            self.last_id += 1;
+            self.links.insert(self.last_id, Arc::new(socket.into()));
+        }
+    }
+
+    /// `None` if that client has hung up, and is now forgotten.
+    pub fn receive(&mut self, id: ClientId) -> Option<Request> {
+        let request = self.links.get(&id)?.receive().map(|(request, _)| request);
+        if request.is_none() {
+            self.links.remove(&id);
+        }
+        request
+    }
+
+    pub fn tell(&self, id: ClientId, reply: &Reply) {
+        if let Some(link) = self.links.get(&id) {
+            link.send(reply, None);
+        }
+    }
+
+    pub fn tell_all(&mut self, reply: &Reply, descriptor: Option<BorrowedFd<'_>>) {
+        self.accept();
+        for link in self.links.values() {
+            link.send(reply, descriptor);
+        }
+    }
+}

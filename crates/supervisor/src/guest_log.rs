@@ -1,0 +1,148 @@
+//! Copies the guest's kernel log from its RAM to the log file, and learns from it why it died.
+//!
+//! cokern_guest.ko rings for each message. Until it has loaded nothing can, so we look now and then.
+
+use std::fs::File;
+use std::io::{PipeWriter, Write};
+use std::ops::Range;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::time::{Duration, Instant};
+
+use cokern_log::{KernelLog, LogFile};
+use cokern_protocol::FATAL_PREFIX;
+use vmm_sys_util::eventfd::EventFd;
+
+const PANIC_PREFIX: &str = "Kernel panic - not syncing";
+const LOOK_INTERVAL: Duration = Duration::from_millis(250);
+/// A search scans the whole image, so searches grow rarer.
+const LONGEST_SEARCH_INTERVAL: Duration = Duration::from_secs(2);
+
+struct Polling {
+    next_look: Instant,
+    next_search: Instant,
+    search_interval: Duration,
+}
+
+pub struct GuestLog {
+    kernel: KernelLog,
+    ram: File,
+    doorbell: EventFd,
+    file: LogFile,
+    /// To whoever is attached to the console. It does not block.
+    echo: PipeWriter,
+    polling: Option<Polling>,
+    panic_line: Option<String>,
+    agent_failure: Option<String>,
+}
+
+impl GuestLog {
+    pub fn new(
+        ram: File,
+        image: Range<u64>,
+        extents: Vec<Range<u64>>,
+        doorbell: EventFd,
+        file: LogFile,
+        echo: PipeWriter,
+    ) -> Self {
+        let first = Instant::now() + LOOK_INTERVAL;
+        let polling = Some(Polling {
+            next_look: first,
+            next_search: first,
+            search_interval: LOOK_INTERVAL,
+        });
+        let kernel = KernelLog::new(image, extents);
+        Self {
+            kernel,
+            ram,
+            doorbell,
+            file,
+            echo,
+            polling,
+            panic_line: None,
+            agent_failure: None,
+        }
+    }
+
+    /// Readable when there is something for [`Self::answer_doorbell`].
+    pub fn doorbell(&self) -> BorrowedFd<'_> {
+        // SAFETY: the descriptor is open for as long as `self` is borrowed.
+        unsafe { BorrowedFd::borrow_raw(self.doorbell.as_raw_fd()) }
+    }
+
+    pub fn answer_doorbell(&mut self) {
+        // Before the log is read, so that a later ring is not lost.
+        let _ = self.doorbell.read();
+        self.copy(false);
+    }
+
+    /// When [`Self::look`] is due, if ever.
+    pub fn next_look(&self) -> Option<Instant> {
+        self.polling.as_ref().map(|polling| polling.next_look)
+    }
+
+    /// Returns whether the guest has panicked, and has said all that it will.
+    pub fn look(&mut self) -> bool {
+        let Some(polling) = &mut self.polling else {
+            return false;
+        };
+        if polling.next_search <= Instant::now() {
+            self.kernel.search(&self.ram);
+            polling.search_interval = (polling.search_interval * 2).min(LONGEST_SEARCH_INTERVAL);
+            polling.next_search = Instant::now() + polling.search_interval;
+        }
+        polling.next_look = Instant::now() + LOOK_INTERVAL;
+        self.copy(false) == 0 && self.panic_line.is_some()
+    }
+
+    /// The guest rings from now on.
+    pub fn stop_polling(&mut self) {
+        self.polling = None;
+        self.kernel.search(&self.ram);
+        self.copy(false);
+    }
+
+    /// The guest's CPUs have stopped.
+    pub fn finish(&mut self) {
+        self.kernel.search(&self.ram);
+        self.copy(true);
+        if !self.kernel.is_found() {
+            self.note("the kernel logged nothing that could be found");
+        }
+    }
+
+    /// What best explains a panic: the agent's own words, where its exit caused it.
+    pub fn cause_of_panic(&self) -> &str {
+        self.agent_failure
+            .as_ref()
+            .or(self.panic_line.as_ref())
+            .map_or("Kernel panic", String::as_str)
+    }
+
+    /// A full /run loses the log's text, and must not end the guest.
+    pub fn append(&mut self, bytes: &[u8]) {
+        let _ = self.file.write_all(bytes);
+    }
+
+    pub fn note(&mut self, line: &str) {
+        self.append(format!("cokern: {line}\n").as_bytes());
+    }
+
+    fn copy(&mut self, finished: bool) -> usize {
+        let records = self.kernel.read_new(&self.ram, finished);
+        let mut text = String::new();
+        for record in &records {
+            let first_line = || record.text.lines().next().map(str::to_owned);
+            if record.text.starts_with(PANIC_PREFIX) {
+                self.panic_line = first_line();
+            } else if record.text.starts_with(FATAL_PREFIX) {
+                self.agent_failure = first_line();
+            }
+            text += &format!("{record}\n");
+        }
+        if !text.is_empty() {
+            self.append(text.as_bytes());
+            let _ = self.echo.write(text.as_bytes());
+        }
+        records.len()
+    }
+}

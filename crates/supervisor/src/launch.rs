@@ -1,0 +1,267 @@
+//! From a spec to the guest's first instruction: plan, lend, load, wire up, start.
+//!
+//! Every step undoes itself on drop, so an error anywhere leaves nothing lent.
+
+use std::io::{self, PipeWriter};
+use std::ops::Range;
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+
+use cokern_boot::{Layout, Needs};
+use cokern_devices::{Device, GuestRam, Transport, Vsock};
+use cokern_host::Partition;
+use cokern_kernels::{Initramfs, Prefix};
+use cokern_log::LogFile;
+use cokern_placement::{format_size, gather};
+use cokern_protocol::vsock::Listener;
+use cokern_protocol::{BootConfig, CONFIG_PATH, ROOT_TAG, Token};
+use rustix::fs::{OFlags, fcntl_setfl};
+use rustix::rand::{GetRandomFlags, getrandom};
+use vmm_sys_util::eventfd::{EFD_CLOEXEC, EFD_NONBLOCK, EventFd};
+
+use crate::agent::Agent;
+use crate::guest_log::GuestLog;
+use crate::{Extent, Folder, Plan, Record, Registry, Spec};
+
+/// Beyond its image and its initramfs, the least RAM in which a kernel gets to run the agent.
+const HEADROOM: u64 = 48 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LaunchError {
+    #[error(transparent)]
+    Plan(#[from] crate::PlanError),
+    #[error(transparent)]
+    Registry(#[from] crate::RegistryError),
+    #[error(transparent)]
+    Kernel(#[from] cokern_kernels::Error),
+    #[error(transparent)]
+    Partition(#[from] cokern_host::PartitionError),
+    #[error(transparent)]
+    Gather(#[from] cokern_placement::GatherError),
+    #[error(transparent)]
+    Arguments(#[from] cokern_boot::ArgumentError),
+    #[error(transparent)]
+    Layout(#[from] cokern_boot::LayoutError),
+    #[error(transparent)]
+    Load(#[from] cokern_boot::LoadError),
+    #[error(transparent)]
+    Transport(#[from] cokern_devices::TransportError),
+    #[error("cannot set up a device: {0}")]
+    Device(#[from] cokern_devices::DeviceError),
+    #[error(
+        "cannot boot {0}: this machine runs in x2APIC mode, and that kernel lacks CONFIG_X86_X2APIC; build it with that"
+    )]
+    NoX2apic(String),
+    #[error("cannot boot {release} in {}: it needs at least {}; raise --memory", format_size(*.memory), format_size(*.least))]
+    TooSmall {
+        release: String,
+        memory: u64,
+        least: u64,
+    },
+    #[error("cannot {0}: {1}")]
+    Io(&'static str, #[source] io::Error),
+}
+
+fn failed<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> LaunchError {
+    move |cause| LaunchError::Io(action, cause.into())
+}
+
+/// A guest that has started. The fields drop in order: back ends end before the RAM goes.
+pub struct Guest {
+    pub agent: Agent,
+    pub transport: Transport,
+    pub log: GuestLog,
+    pub partition: Partition,
+}
+
+/// What a partition has been lent.
+struct Loan {
+    plan: Plan,
+    apic_ids: Vec<u32>,
+    extents: Vec<Range<u64>>,
+    needs: Needs,
+}
+
+/// Fills `record` in as it goes.
+pub fn launch(spec: &Spec, registry: &Registry, record: &mut Record) -> Result<Guest, LaunchError> {
+    let prefix = Prefix::of_running_program()?;
+    let folder = registry.folder(&spec.name);
+    let partition = Partition::new()?;
+    let machine = partition.machine();
+    if machine.x2apic && !spec.kernel.has_option("X86_X2APIC")? {
+        return Err(LaunchError::NoX2apic(spec.kernel.release.clone()));
+    }
+
+    let token = Token::random().map_err(failed("make the agent's token"))?;
+    let agent_listener = Listener::bind().map_err(failed("listen on vsock"))?;
+    let initramfs = initramfs(spec, &prefix, token.clone(), agent_listener.port())?;
+    let (mut devices, echo) = spawn_backends(spec, &prefix, &folder)?;
+    let Loan {
+        plan,
+        apic_ids,
+        extents,
+        needs,
+    } = lend(spec, registry, record, &partition, initramfs.len())?;
+
+    let ram_file = partition.open_ram()?;
+    let layout = Layout::new(&needs, &extents, u64::from_ne_bytes(random()?))?;
+    let command_line = cokern_boot::command_line(
+        apic_ids.len(),
+        machine.tsc_khz,
+        machine.spare_apic_id,
+        &spec.append,
+        plan.image.header.cmdline_size,
+    )?;
+    let guest = cokern_boot::Guest {
+        path: &spec.kernel.image,
+        image: &plan.image,
+        initramfs: &initramfs,
+        command_line: &command_line,
+        extents: &extents,
+        low_slot: partition.lend_low_slot()?,
+        apic_ids: &apic_ids,
+        spare_apic_id: machine.spare_apic_id,
+        seed: &random::<32>()?,
+    };
+    let start = cokern_boot::load(&ram_file, &layout, &guest)?;
+
+    let ram =
+        GuestRam::map(partition.open_ram()?, &extents).map_err(failed("map the guest's RAM"))?;
+    let vsock = Vsock::new(&ram)?;
+    let agent = Agent::new(vsock.cid(), token, agent_listener);
+    record.cid = Some(vsock.cid());
+    devices.push(Box::new(vsock));
+    let transport = Transport::new(&partition, ram, start.control, devices)?;
+
+    let log_file = LogFile::open(folder.log()).map_err(failed("open the guest's log"))?;
+    let log_doorbell =
+        EventFd::new(EFD_CLOEXEC | EFD_NONBLOCK).map_err(failed("make an eventfd"))?;
+    partition.bind_kick(cokern_abi::COKERN_LINE_LOG, &log_doorbell)?;
+    folder.save(record)?;
+
+    partition.start(start)?;
+    let log = GuestLog::new(
+        ram_file,
+        layout.kernel,
+        extents,
+        log_doorbell,
+        log_file,
+        echo,
+    );
+    Ok(Guest {
+        agent,
+        transport,
+        log,
+        partition,
+    })
+}
+
+fn random<const N: usize>() -> Result<[u8; N], LaunchError> {
+    let mut bytes = [0; N];
+    getrandom(&mut bytes, GetRandomFlags::empty()).map_err(failed("get random bytes"))?;
+    Ok(bytes)
+}
+
+fn initramfs(
+    spec: &Spec,
+    prefix: &Prefix,
+    token: Token,
+    port: u32,
+) -> Result<Vec<u8>, LaunchError> {
+    let mut config = BootConfig::guest(spec.name.as_str(), token, port);
+    // The modules of a kernel that is not installed are among the host's files, but not in their place.
+    let usual_place = Path::new("/lib/modules")
+        .join(&spec.kernel.release)
+        .canonicalize()
+        .ok();
+    if let Some(modules) = &spec.kernel.modules
+        && spec.root == "/"
+        && modules.canonicalize().ok() != usual_place
+    {
+        config.show_modules(&spec.kernel.release, modules);
+    }
+
+    let module_files: Vec<PathBuf> = spec.module_files.iter().map(Into::into).collect();
+    let mut initramfs = Initramfs::base(&prefix.libexec("cokern-agent"), &module_files)?;
+    initramfs.add_file(CONFIG_PATH, &config.encode());
+    Ok(initramfs.finish())
+}
+
+/// Also returns the pipe that shows kernel messages on the console.
+fn spawn_backends(
+    spec: &Spec,
+    prefix: &Prefix,
+    folder: &Folder,
+) -> Result<(Vec<Box<dyn Device>>, PipeWriter), LaunchError> {
+    let clients =
+        UnixListener::bind(folder.console_socket()).map_err(failed("make the console's socket"))?;
+    let (echo_reader, echo) = io::pipe().map_err(failed("make a pipe"))?;
+    fcntl_setfl(&echo, OFlags::NONBLOCK).map_err(failed("make a pipe"))?;
+    let console = cokern_devices::console(
+        prefix.libexec("cokern-console"),
+        folder.backend_socket(),
+        &folder.log(),
+        clients.into(),
+        echo_reader.into(),
+    )?;
+    let root = cokern_devices::read_only_folder(
+        prefix.libexec("virtiofsd"),
+        folder.backend_socket(),
+        ROOT_TAG,
+        spec.root.as_ref(),
+    )?;
+    Ok((vec![console, root], echo))
+}
+
+fn lend(
+    spec: &Spec,
+    registry: &Registry,
+    record: &mut Record,
+    partition: &Partition,
+    initramfs_size: usize,
+) -> Result<Loan, LaunchError> {
+    let _placement = registry.lock_placement()?;
+    let plan = Plan::new(spec, &registry.list_at_once()?)?;
+    let needs = Needs::new(&plan.image, initramfs_size);
+    if plan.memory < needs.run() + HEADROOM {
+        let (release, memory, least) = (
+            spec.kernel.release.clone(),
+            plan.memory,
+            needs.run() + HEADROOM,
+        );
+        return Err(LaunchError::TooSmall {
+            release,
+            memory,
+            least,
+        });
+    }
+    (record.cpus, record.memory) = (plan.cpus.clone(), plan.memory);
+    registry.folder(&spec.name).save(record)?;
+
+    // RAM first: it is the likelier to be refused, and taking a CPU disturbs the host more.
+    let extents = gather(
+        &plan.host_memory,
+        plan.memory,
+        needs.run(),
+        &plan.nodes,
+        |range| partition.lend_ram(range),
+    )?;
+    record.extents = extents
+        .iter()
+        .map(|extent| Extent {
+            start: extent.start,
+            size: extent.end - extent.start,
+        })
+        .collect();
+    let apic_ids = plan
+        .cpus
+        .iter()
+        .map(|cpu| partition.lend_cpu(cpu))
+        .collect::<Result<_, _>>()?;
+    Ok(Loan {
+        plan,
+        apic_ids,
+        extents,
+        needs,
+    })
+}

@@ -1,0 +1,65 @@
+//! What a guest would get now. Planning changes nothing and needs no privilege.
+
+use std::path::Path;
+
+use cokern_kernels::Image;
+use cokern_placement::{
+    CpuError, CpuList, HostMemory, MemoryError, ReadError, Topology, choose_cpus,
+};
+
+use crate::{Record, Spec};
+
+#[derive(Debug, thiserror::Error)]
+pub enum PlanError {
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error(transparent)]
+    Cpus(#[from] CpuError),
+    #[error(transparent)]
+    Memory(#[from] MemoryError),
+    #[error(transparent)]
+    Kernel(#[from] cokern_kernels::Error),
+    #[error(transparent)]
+    Arguments(#[from] cokern_boot::ArgumentError),
+}
+
+pub struct Plan {
+    pub cpus: CpuList,
+    /// The CPUs' NUMA nodes, where RAM is sought first.
+    pub nodes: Vec<u32>,
+    pub memory: u64,
+    pub(crate) host_memory: HostMemory,
+    pub(crate) image: Image,
+}
+
+impl Plan {
+    /// `others` serve only to name who has a CPU that is lent already.
+    pub fn new(spec: &Spec, others: &[Record]) -> Result<Self, PlanError> {
+        let image = spec.kernel.read_image()?;
+        // With the widest numbers, so that a line that fits here fits later.
+        cokern_boot::command_line(
+            8192,
+            u32::MAX,
+            u32::MAX,
+            &spec.append,
+            image.header.cmdline_size,
+        )?;
+
+        let owners = others
+            .iter()
+            .filter(|record| record.ending.is_none())
+            .flat_map(|record| record.cpus.iter().map(|cpu| (cpu, record.name.to_string())))
+            .collect();
+        let topology = Topology::read(Path::new("/"))?;
+        let cpus = choose_cpus(&topology, &spec.cpus, spec.split_cores, &owners)?;
+        let host_memory = HostMemory::read(Path::new("/"))?;
+        let memory = host_memory.check(spec.memory)?;
+        Ok(Self {
+            nodes: topology.nodes_of(&cpus),
+            cpus,
+            memory,
+            host_memory,
+            image,
+        })
+    }
+}

@@ -1,0 +1,51 @@
+//! What is stored about a guest, as `state.json`.
+
+use cokern_placement::CpuList;
+use serde::{Deserialize, Serialize};
+
+use crate::{Ending, Name, Process, State};
+
+pub const VERSION: u32 = 1;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Extent {
+    pub start: u64,
+    pub size: u64,
+}
+
+/// Only its supervisor writes it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub version: u32,
+    pub name: Name,
+    /// Seconds since 1970.
+    pub created: u64,
+    pub kernel: String,
+    /// For people: bytes that are not UTF-8 are replaced.
+    pub command: Vec<String>,
+    pub cpus: CpuList,
+    pub memory: u64,
+    pub extents: Vec<Extent>,
+    pub cid: Option<u32>,
+    pub supervisor: Process,
+    /// The `cokern run` that the guest must not outlive, until it detaches.
+    pub owner: Option<Process>,
+    pub ending: Option<Ending>,
+}
+
+impl Record {
+    pub fn state(&self) -> State {
+        self.ending
+            .as_ref()
+            .map_or(State::Running, |ending| ending.state)
+    }
+
+    /// Whether its supervisor is on its way out, though it may not know yet.
+    pub(crate) fn is_ending(&self) -> bool {
+        self.ending.is_some() || self.supervisor.is_doomed() || self.is_abandoned()
+    }
+
+    pub(crate) fn is_abandoned(&self) -> bool {
+        self.owner.is_some_and(Process::is_doomed)
+    }
+}

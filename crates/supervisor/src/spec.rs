@@ -1,0 +1,30 @@
+//! What `cokern run` asks a supervisor for.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use cokern_boot::ExtraArguments;
+use cokern_kernels::Kernel;
+use cokern_placement::CpuRequest;
+use cokern_protocol::Command;
+use serde::{Deserialize, Serialize};
+
+use crate::Name;
+
+/// Paths are absolute. They are `OsString`s because serde takes only UTF-8 in a `PathBuf`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Spec {
+    pub name: Name,
+    pub kernel: Kernel,
+    /// What the agent loads, in order. A dry run needs none.
+    pub module_files: Vec<OsString>,
+    pub append: ExtraArguments,
+    pub cpus: CpuRequest,
+    pub split_cores: bool,
+    pub memory: u64,
+    pub root: OsString,
+    pub boot_timeout: Duration,
+    pub detach: bool,
+    /// `None` only for a detached guest, which then idles.
+    pub command: Option<Command>,
+}

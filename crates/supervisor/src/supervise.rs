@@ -1,0 +1,106 @@
+//! The life of a supervisor: claim a name, launch, watch, stop, and record the end.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use crate::clients::Clients;
+use crate::launch::{Guest, LaunchError, launch};
+use crate::watch::{Cause, Watch};
+use crate::{Ending, HeldSignals, Link, Process, Record, Registry, Reply, Spec, record};
+
+/// Returns once the guest has ended and everything is back. All news, errors too, goes to `owner`,
+/// the link to our parent.
+pub fn supervise(spec: &Spec, owner: Link) {
+    let owner = Arc::new(owner);
+    if let Err(error) = claim_and_run(spec, &owner) {
+        owner.send(&Reply::Refused(error.to_string()), None);
+    }
+}
+
+fn first_record(spec: &Spec) -> io::Result<Record> {
+    let arguments = spec.command.iter().flat_map(|command| &command.args);
+    Ok(Record {
+        version: record::VERSION,
+        name: spec.name.clone(),
+        created: SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_secs(),
+        kernel: spec.kernel.release.clone(),
+        command: arguments
+            .map(|argument| argument.to_string_lossy().into())
+            .collect(),
+        cpus: std::iter::empty().collect(),
+        memory: spec.memory,
+        extents: Vec::new(),
+        cid: None,
+        supervisor: Process::with_id(std::process::id())?,
+        owner: Some(Process::with_id(std::os::unix::process::parent_id())?),
+        ending: None,
+    })
+}
+
+fn claim_and_run(spec: &Spec, owner: &Arc<Link>) -> Result<(), LaunchError> {
+    let registry = Registry::default();
+    let mut record = first_record(spec).map_err(|cause| LaunchError::Io("read /proc", cause))?;
+    registry.claim(&record)?;
+    let outcome = run(spec, &registry, &mut record, owner);
+    // Only a guest that has been detached outlives its supervisor.
+    if record.owner.is_some() {
+        registry.remove(&spec.name, record.supervisor)?;
+    }
+    outcome
+}
+
+fn run(
+    spec: &Spec,
+    registry: &Registry,
+    record: &mut Record,
+    owner: &Arc<Link>,
+) -> Result<(), LaunchError> {
+    let folder = registry.folder(&spec.name);
+    let mut clients = Clients::listen(&folder.control_socket(), Arc::clone(owner))
+        .map_err(|cause| LaunchError::Io("make the supervisor's socket", cause))?;
+    let mut guest = launch(spec, registry, record)?;
+
+    let termination = HeldSignals::hold(&[libc::SIGTERM])
+        .map_err(|cause| LaunchError::Io("catch SIGTERM", cause))?;
+    let cause = Watch::new(
+        spec,
+        &folder,
+        record,
+        &mut guest,
+        &mut clients,
+        termination.as_fd(),
+    )
+    .run();
+    // Unblocked, a SIGTERM that we have obeyed would cut the rest short.
+    std::mem::forget(termination);
+
+    let ending = stop(&mut guest, cause);
+    // One that ends before `run -d` has returned stays too, for its log.
+    if spec.detach && clients.has_owner() {
+        record.owner = None;
+    }
+    record.ending = Some(ending.clone());
+    let saved = folder.save(record);
+    let log = File::open(folder.log()).ok();
+    clients.tell_all(&Reply::Ended(ending), log.as_ref().map(File::as_fd));
+    Ok(saved?)
+}
+
+fn stop(guest: &mut Guest, cause: Cause) -> Ending {
+    let stopped = guest.partition.stop();
+    guest.log.finish();
+    let ending = match cause {
+        Cause::Panic => Ending::crashed(guest.log.cause_of_panic()),
+        Cause::Other(ending) => ending,
+    };
+    match stopped {
+        Ok(()) => ending,
+        Err(stuck) => Ending::crashed(format_args!("{}; {stuck}", ending.reason)),
+    }
+}

@@ -1,0 +1,343 @@
+//! The supervisor's one loop, from the guest's first instruction until it has to end.
+//!
+//! Once the guest is up there is no timer, so an idle supervisor never wakes.
+
+use std::convert::Infallible;
+use std::io::{PipeReader, Read};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
+
+use cokern_devices::GuestState;
+use cokern_protocol::control::{AgentMessage, HostMessage};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+
+use crate::clients::{ClientId, Clients, OWNER};
+use crate::launch::Guest;
+use crate::{Ending, FAILED, Folder, Record, Reply, Request, Spec};
+
+/// How long a guest whose command is over gets to power off.
+const POWER_OFF_TIME: Duration = Duration::from_secs(30);
+/// SIGTERM to the supervisor, as at the host's shutdown, is a `cokern stop` with this much time.
+const STOP_SIGNAL_GRACE: Duration = Duration::from_secs(10);
+
+/// Why the loop ends.
+pub enum Cause {
+    /// The log has the reason, and is complete only once the guest is stopped.
+    Panic,
+    Other(Ending),
+}
+
+/// Whatever goes wrong in serving a guest ends it, with the error as its reason.
+impl<E: std::error::Error> From<E> for Cause {
+    fn from(error: E) -> Self {
+        Self::Other(Ending::crashed(error))
+    }
+}
+
+fn end<T>(ending: Ending) -> Result<T, Cause> {
+    Err(Cause::Other(ending))
+}
+
+/// In the order in which they are served: the guest's own news explains the others'.
+#[derive(Clone, Copy)]
+enum Source {
+    Agent,
+    Doorbell,
+    Log,
+    Device(usize),
+    Output,
+    Termination,
+    Client(ClientId),
+    NewClient,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// Until cokern_guest.ko has loaded.
+    Kernel,
+    /// Until the agent is ready.
+    Agent,
+    Ready,
+}
+
+pub struct Watch<'a> {
+    spec: &'a Spec,
+    folder: &'a Folder,
+    record: &'a mut Record,
+    guest: &'a mut Guest,
+    clients: &'a mut Clients,
+    /// Readable once we have been sent SIGTERM.
+    termination: BorrowedFd<'a>,
+    phase: Phase,
+    /// At this time the guest is ended, in this way.
+    deadline: Option<(Instant, Ending)>,
+    awaiting_sessions: Vec<ClientId>,
+    /// A detached command's, until it ends.
+    output: Option<PipeReader>,
+    command_status: Option<u8>,
+    asked_to_stop: bool,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(
+        spec: &'a Spec,
+        folder: &'a Folder,
+        record: &'a mut Record,
+        guest: &'a mut Guest,
+        clients: &'a mut Clients,
+        termination: BorrowedFd<'a>,
+    ) -> Self {
+        Self {
+            spec,
+            folder,
+            record,
+            guest,
+            clients,
+            termination,
+            phase: Phase::Kernel,
+            deadline: None,
+            awaiting_sessions: Vec::new(),
+            output: None,
+            command_status: None,
+            asked_to_stop: false,
+        }
+    }
+
+    pub fn run(mut self) -> Cause {
+        let timeout = self.spec.boot_timeout;
+        self.end_after(
+            timeout,
+            Ending::crashed(format_args!(
+                "did not boot within {} s",
+                timeout.as_secs_f64()
+            )),
+        );
+        let Err(cause) = self.serve();
+        cause
+    }
+
+    fn serve(&mut self) -> Result<Infallible, Cause> {
+        loop {
+            for source in self.wait()? {
+                self.handle(source)?;
+            }
+            let now = Instant::now();
+            if self.guest.log.next_look().is_some_and(|due| due <= now) && self.guest.log.look() {
+                return Err(Cause::Panic);
+            }
+            if let Some((_, ending)) = self.deadline.take_if(|(due, _)| *due <= now) {
+                return end(self.as_its_command_ended().unwrap_or(ending));
+            }
+        }
+    }
+
+    fn wait(&self) -> Result<Vec<Source>, Errno> {
+        let guest = &*self.guest;
+        let mut sources = Vec::new();
+        sources.extend(guest.agent.socket().map(|socket| (Source::Agent, socket)));
+        sources.extend([
+            (Source::Doorbell, guest.transport.doorbell()),
+            (Source::Log, guest.log.doorbell()),
+        ]);
+        sources.extend(
+            guest
+                .transport
+                .alarms()
+                .enumerate()
+                .map(|(index, alarm)| (Source::Device(index), alarm)),
+        );
+        sources.extend(
+            self.output
+                .as_ref()
+                .map(|pipe| (Source::Output, pipe.as_fd())),
+        );
+        sources.extend((!self.asked_to_stop).then_some((Source::Termination, self.termination)));
+        sources.extend(
+            self.clients
+                .iter()
+                .map(|(id, link)| (Source::Client(id), link)),
+        );
+        sources.push((Source::NewClient, self.clients.listener()));
+
+        let due = guest
+            .log
+            .next_look()
+            .into_iter()
+            .chain(self.deadline.as_ref().map(|(due, _)| *due))
+            .min();
+        let timeout = due
+            .and_then(|due| Timespec::try_from(due.saturating_duration_since(Instant::now())).ok());
+        let mut polled: Vec<_> = sources
+            .iter()
+            .map(|(_, fd)| PollFd::new(fd, PollFlags::IN))
+            .collect();
+        match poll(&mut polled, timeout.as_ref()) {
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(errno) => return Err(errno),
+        }
+        let ready = sources
+            .iter()
+            .zip(&polled)
+            .filter(|(_, polled)| !polled.revents().is_empty());
+        Ok(ready.map(|((source, _), _)| *source).collect())
+    }
+
+    fn handle(&mut self, source: Source) -> Result<(), Cause> {
+        match source {
+            Source::Agent => self.on_agent()?,
+            Source::Doorbell => self.on_doorbell()?,
+            Source::Log => self.guest.log.answer_doorbell(),
+            Source::Device(index) => {
+                for line in self.guest.transport.check(index)? {
+                    self.guest.log.note(&line);
+                }
+            }
+            Source::Output => self.on_output()?,
+            Source::Termination => self.stop(STOP_SIGNAL_GRACE)?,
+            Source::Client(id) => self.on_client(id)?,
+            Source::NewClient => self.clients.accept(),
+        }
+        Ok(())
+    }
+
+    /// An earlier deadline stands.
+    fn end_after(&mut self, time: Duration, ending: Ending) {
+        if let Some(due) = Instant::now().checked_add(time)
+            && self
+                .deadline
+                .as_ref()
+                .is_none_or(|(earlier, _)| due < *earlier)
+        {
+            self.deadline = Some((due, ending));
+        }
+    }
+
+    fn as_its_command_ended(&self) -> Option<Ending> {
+        let status = self.command_status?;
+        Some(match self.asked_to_stop {
+            true => Ending::exited("stopped", status),
+            false => Ending::exited(
+                format_args!("its command exited with status {status}"),
+                status,
+            ),
+        })
+    }
+
+    /// The guest has powered off or rebooted. Under its command's feet, that is a failure.
+    fn as_it_went_down(&self, how: &str) -> Ending {
+        self.as_its_command_ended().unwrap_or_else(|| {
+            match (self.asked_to_stop, &self.spec.command) {
+                (true, _) => Ending::exited("stopped", 0),
+                (false, None) => Ending::exited(how, 0),
+                (false, Some(_)) => Ending::exited(how, FAILED),
+            }
+        })
+    }
+
+    fn on_doorbell(&mut self) -> Result<(), Cause> {
+        let state = self.guest.transport.serve()?;
+        if let Some(fault) = self.guest.partition.fault()? {
+            return Err(fault.into());
+        }
+        match state {
+            GuestState::Running if self.phase == Phase::Kernel => {
+                self.phase = Phase::Agent;
+                self.guest.partition.booted()?;
+                self.guest.log.stop_polling();
+                Ok(())
+            }
+            GuestState::Booting | GuestState::Running => Ok(()),
+            GuestState::PoweredOff => end(self.as_it_went_down("powered off")),
+            GuestState::Rebooted => end(self.as_it_went_down("rebooted")),
+            GuestState::Panicked => Err(Cause::Panic),
+        }
+    }
+
+    fn on_agent(&mut self) -> Result<(), Cause> {
+        match self.guest.agent.read()? {
+            Some(AgentMessage::Ready) if self.phase == Phase::Agent => self.on_ready()?,
+            Some(AgentMessage::MainExited(status)) => self.command_status = Some(status),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn on_ready(&mut self) -> Result<(), Cause> {
+        self.phase = Phase::Ready;
+        self.deadline = None;
+        if let Some(command) = self.spec.command.as_ref().filter(|_| self.spec.detach) {
+            self.output = Some(self.guest.agent.run_detached(command.clone())?);
+        }
+        self.clients.tell(OWNER, &Reply::Ready);
+        for link in self
+            .awaiting_sessions
+            .drain(..)
+            .filter_map(|id| self.clients.get(id))
+        {
+            self.guest.agent.open_session(link);
+        }
+        Ok(())
+    }
+
+    fn on_output(&mut self) -> Result<(), Cause> {
+        let Some(pipe) = &mut self.output else {
+            return Ok(());
+        };
+        let mut chunk = [0; 16 << 10];
+        match pipe.read(&mut chunk)? {
+            0 => {
+                self.output = None;
+                self.power_off();
+            }
+            count => self.guest.log.append(&chunk[..count]),
+        }
+        Ok(())
+    }
+
+    fn on_client(&mut self, id: ClientId) -> Result<(), Cause> {
+        match (self.clients.receive(id), id) {
+            (None, OWNER) if self.record.owner.is_some() => {
+                return end(Ending::killed("its `cokern run` is gone"));
+            }
+            (Some(Request::Detach), OWNER) => {
+                self.record.owner = None;
+                self.folder.save(self.record)?;
+                self.clients.tell(OWNER, &Reply::Detached);
+            }
+            (Some(Request::Finish), OWNER) => self.power_off(),
+            (Some(Request::Session), _) => match self.clients.get(id) {
+                Some(link) if self.phase == Phase::Ready => self.guest.agent.open_session(link),
+                _ => self.awaiting_sessions.push(id),
+            },
+            (Some(Request::Stop(grace)), _) => self.stop(grace)?,
+            (Some(Request::Kill), _) => return end(Ending::killed("killed")),
+            (None | Some(Request::Detach | Request::Finish), _) => {}
+        }
+        Ok(())
+    }
+
+    fn stop(&mut self, grace: Duration) -> Result<(), Cause> {
+        if self.phase != Phase::Ready {
+            return end(Ending::killed("stopped while it booted"));
+        }
+        self.asked_to_stop = true;
+        self.guest.agent.send(HostMessage::Terminate);
+        self.end_after(
+            grace,
+            Ending::killed(format_args!(
+                "killed, as it did not stop within {} s",
+                grace.as_secs_f64()
+            )),
+        );
+        Ok(())
+    }
+
+    fn power_off(&mut self) {
+        self.guest.agent.send(HostMessage::PowerOff);
+        self.end_after(
+            POWER_OFF_TIME,
+            Ending::crashed("the connection to its command was lost"),
+        );
+    }
+}
