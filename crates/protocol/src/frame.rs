@@ -1,7 +1,9 @@
 //! A session's wire format: a kind, a little-endian 32-bit length, and that many bytes.
 //!
 //! The agent says `Hello`, the client answers `Start`, and the agent's last frame is `Exit`; the
-//! client then closes the stream. A client has at most [`INPUT_WINDOW`] bytes of input under way,
+//! client then ends its half of the stream, and the agent closes it.
+//!
+//! A client has at most [`INPUT_WINDOW`] bytes of input under way,
 //! so the agent can always read on, and a signal never waits behind input or output.
 
 use std::io::{self, ErrorKind, Read};

@@ -39,7 +39,7 @@ pub fn connect_to_host(port: u32, token: &Token) -> io::Result<OwnedFd> {
 }
 
 fn bind_privileged_port(socket: &Socket) -> io::Result<()> {
-    // Processes start at different ports: a guest may not yet have closed its end of the last one.
+    // Processes start at different ports: a guest may still hold its end of a killed client's.
     let first = std::process::id() % FIRST_UNPRIVILEGED_PORT;
     for port in (first..FIRST_UNPRIVILEGED_PORT).chain(0..first) {
         match socket.bind(&SockAddr::vsock(VMADDR_CID_ANY, port)) {

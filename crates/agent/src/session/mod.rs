@@ -24,7 +24,7 @@ pub trait MainObserver {
 
 impl MainObserver for () {}
 
-/// Returns when the command has ended and the client has closed `stream`, a blocking one.
+/// Returns when the command has ended and the client is done with `stream`, a blocking one.
 pub fn serve(stream: File, observer: &dyn MainObserver) -> io::Result<()> {
     let _busy = power::Busy::new();
     send(&stream, &Frame::Hello(VERSION))?;
@@ -81,7 +81,7 @@ pub fn serve(stream: File, observer: &dyn MainObserver) -> io::Result<()> {
     }
 }
 
-/// Only the client's close shows that it has everything.
+/// Only the end of the client's half shows that it has everything.
 fn finish(mut stream: &File, status: u8) -> io::Result<()> {
     send(stream, &Frame::Exit(status))?;
     io::copy(&mut stream, &mut io::sink()).map(drop)

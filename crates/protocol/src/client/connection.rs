@@ -4,13 +4,18 @@ use std::fs::File;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{SendFlags, Shutdown, send, shutdown};
 
 use super::Error;
 use crate::frame::{self, Frame, MAX_COMMAND, MAX_DATA, Output, Reader};
 use crate::{Command, VERSION};
+
+const CLOSE_TIMEOUT: Timespec = Timespec {
+    tv_sec: 2,
+    tv_nsec: 0,
+};
 
 pub struct Connection {
     sender: Arc<Sender>,
@@ -95,10 +100,28 @@ impl Connection {
                     }
                 }
                 Frame::Credit(count) => grant(count),
-                Frame::Exit(status) => return Ok(status),
+                Frame::Exit(status) => {
+                    self.let_agent_close();
+                    return Ok(status);
+                }
                 _ => return Err(Error::OutOfTurn),
             }
         }
+    }
+
+    /// If we closed first, our vsock port would be free while the agent's socket lived on, and the
+    /// reset that Linux sends when that closes would hit the port's next user.
+    fn let_agent_close(&self) {
+        let stream = &self.sender.stream;
+        // The status is known, whatever happens here.
+        let _ = shutdown(stream, Shutdown::Write).and_then(|()| {
+            retry_on_intr(|| {
+                poll(
+                    &mut [PollFd::new(stream, PollFlags::IN)],
+                    Some(&CLOSE_TIMEOUT),
+                )
+            })
+        });
     }
 
     fn receive(&mut self) -> Result<Frame<'_>, Error> {

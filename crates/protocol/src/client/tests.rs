@@ -62,3 +62,25 @@ fn a_broken_agent_is_refused() {
         Err(Error::Malformed(_))
     ));
 }
+
+#[test]
+fn the_agent_closes_first() {
+    let (mut agent, client) = UnixStream::pair().unwrap();
+    let mut bytes = Vec::new();
+    [HELLO, Frame::Exit(0)]
+        .iter()
+        .for_each(|frame| frame.encode(&mut bytes));
+    agent.write_all(&bytes).unwrap();
+    let client = std::thread::spawn(|| {
+        record(
+            client.into(),
+            &Command::default(),
+            tempfile::tempfile().unwrap(),
+        )
+    });
+    io::copy(&mut agent, &mut io::sink()).unwrap();
+    // An empty write fails once the client has closed its reading half too.
+    assert_eq!(agent.write(&[]).unwrap(), 0);
+    drop(agent);
+    assert_eq!(client.join().unwrap().unwrap(), 0);
+}
