@@ -5,6 +5,7 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use libc::{VMADDR_CID_ANY, VMADDR_CID_HOST, VMADDR_PORT_ANY};
@@ -20,6 +21,8 @@ const CONNECT_TIMEOUT: libc::timeval = libc::timeval {
     tv_sec: 120,
     tv_usec: 0,
 };
+/// vsock has no TIME_WAIT, so a reset meant for a port's last user can answer our request.
+const CONNECT_ATTEMPTS: u32 = 4;
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(10);
 /// Deep, so that a burst of strangers leaves room for a real client.
 const BACKLOG: i32 = 4096;
@@ -27,9 +30,16 @@ const SO_VM_SOCKETS_CONNECT_TIMEOUT: libc::c_int = 6;
 
 /// Opens a session's stream to the guest `cid`. Needs `CAP_NET_BIND_SERVICE`.
 pub fn connect_to_agent(cid: u32, token: &Token) -> io::Result<OwnedFd> {
-    let socket = Socket::new(Domain::VSOCK, Type::STREAM, None)?;
-    bind_privileged_port(&socket)?;
-    introduce(socket, &SockAddr::vsock(cid, AGENT_PORT), token)
+    let mut attempts_left = CONNECT_ATTEMPTS;
+    loop {
+        let socket = Socket::new(Domain::VSOCK, Type::STREAM, None)?;
+        bind_privileged_port(&socket)?;
+        attempts_left -= 1;
+        match introduce(socket, &SockAddr::vsock(cid, AGENT_PORT), token) {
+            Err(error) if error.kind() == ErrorKind::ConnectionReset && attempts_left > 0 => {}
+            result => return result,
+        }
+    }
 }
 
 /// Opens the control connection, from within a guest.
@@ -39,8 +49,10 @@ pub fn connect_to_host(port: u32, token: &Token) -> io::Result<OwnedFd> {
 }
 
 fn bind_privileged_port(socket: &Socket) -> io::Result<()> {
-    // Processes start at different ports: a guest may still hold its end of a killed client's.
-    let first = std::process::id() % FIRST_UNPRIVILEGED_PORT;
+    // Start somewhere new each time, to keep away from ports that have just been closed.
+    static BOUND: AtomicU32 = AtomicU32::new(0);
+    let first = std::process::id().wrapping_add(BOUND.fetch_add(1, Ordering::Relaxed))
+        % FIRST_UNPRIVILEGED_PORT;
     for port in (first..FIRST_UNPRIVILEGED_PORT).chain(0..first) {
         match socket.bind(&SockAddr::vsock(VMADDR_CID_ANY, port)) {
             Err(error) if error.kind() == ErrorKind::AddrInUse => {}
