@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use cokern_protocol::{BootConfig, CONFIG_PATH};
 use rustix::fs::{CWD, FileType, Mode, OFlags, makedev, mknodat};
+use rustix::process::{Resource, Rlimit, setrlimit};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
 use crate::failure::{Context, Failure};
@@ -39,6 +40,22 @@ pub fn open_standard_streams() -> Result<(), Failure> {
         Ok(())
     };
     open().context("open /dev/null", ONE_BUILD)
+}
+
+/// The kernel's own limit would run out after about 150 sessions.
+pub fn allow_many_files() -> Result<(), Failure> {
+    let most = Some(512 << 10);
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: most,
+            maximum: most,
+        },
+    )
+    .context(
+        "raise the limit on open files",
+        "leave fs.nr_open at its default",
+    )
 }
 
 /// The file is removed, since it holds the token.

@@ -13,10 +13,14 @@ use cokern_protocol::frame::MAX_DATA;
 use cokern_protocol::{Command, DEFAULT_PATH, WindowSize};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, ioctl_fionbio};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
 
 use crate::children::{Child, set_blocked_signals};
+
+/// What `select` can handle. A command may raise its limit to the agent's.
+const USUAL_OPEN_FILES: u64 = 1024;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -126,6 +130,13 @@ fn prepare(command: &Command) -> Result<process::Command, Error> {
     let has_terminal = command.terminal.is_some();
     let detach = move || {
         set_blocked_signals(&[]);
+        setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: Some(USUAL_OPEN_FILES),
+                ..getrlimit(Resource::Nofile)
+            },
+        )?;
         rustix::process::setsid()?;
         if has_terminal {
             rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;

@@ -27,6 +27,7 @@ use failure::{Context, Failure};
 
 fn run() -> Result<Infallible, Failure> {
     early::open_standard_streams()?;
+    early::allow_many_files()?;
     let config = early::read_config()?;
     early::load_modules()?;
     let layers = root::switch()?;
