@@ -34,9 +34,9 @@ modules: lab-kernels
 test-programs: lab-kernels build/bench/kernel_ops
 	@scripts/build-modules test
 
-build/bench/kernel_ops: bench/kernel_ops.c $(wildcard bench/*.h)
+build/bench/kernel_ops: $(wildcard bench/kernel_ops/*.[ch])
 	@mkdir -p $(@D)
-	$(CC) -O2 -Wall -Wextra -Werror -static -pthread -o $@ $<
+	$(CC) -O2 -Wall -Wextra -Werror -D_GNU_SOURCE -static -o $@ $(filter %.c,$^)
 
 demo: setup all
 	build/bin/cokern lab --timeout 600 -- examples/demo.sh
