@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _COKERN_TEST_ACTIONS_H
+#define _COKERN_TEST_ACTIONS_H
+
+#include <linux/types.h>
+
+void __noreturn test_spin(void);
+
+int test_spoil_control(const char *part);
+int test_spoil_ring(u32 device_id, const char *part);
+
+int test_pin_pages(void);
+void test_unpin_pages(void);
+
+#endif
