@@ -1,0 +1,49 @@
+"""Runs a command in a lab that counts instructions."""
+
+import shlex
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+INSIDE = Path(__file__).resolve().parents[1] / "inside"
+TIMEOUT_SECONDS = 900
+
+
+class BenchError(Exception):
+    """A measurement could not be made."""
+
+
+def output_of(command: Sequence[str | Path], folder: Path | None = None) -> str:
+    """stderr is left to the user, since it says why a command failed."""
+    words = [str(word) for word in command]
+    try:
+        done = subprocess.run(
+            words, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
+        )
+    except OSError as error:
+        raise BenchError(f"cannot run {words[0]}: {error.strerror}; use `make bench`") from error
+    if done.returncode:
+        raise BenchError(f"`{shlex.join(words)}` ended with status {done.returncode}")
+    return done.stdout
+
+
+@dataclass(frozen=True)
+class Lab:
+    """One kernel's labs. What a command leaves in its current folder stays in `folder`."""
+
+    prefix: Path
+    kernel: str
+    folder: Path
+
+    def run(self, command: Sequence[str | Path], *, cpus: int = 2, memory: str = "2G") -> str:
+        """By default it has room for a host and one guest."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        options = [
+            "--icount",
+            f"--kernel={self.kernel}",
+            f"--cpus={cpus}",
+            f"--memory={memory}",
+            f"--timeout={TIMEOUT_SECONDS}",
+        ]
+        return output_of([self.prefix / "bin/cokern", "lab", *options, "--", *command], self.folder)
