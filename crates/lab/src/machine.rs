@@ -155,7 +155,11 @@ impl Machine {
                 let said = progress.qemu_said.unwrap_or_default();
                 Error::Died(
                     "QEMU",
-                    format!("{said} ({qemu_status})").trim_start().into(),
+                    if said.is_empty() {
+                        qemu_status.to_string()
+                    } else {
+                        format!("{said} ({qemu_status})")
+                    },
                 )
             }
             (_, _, Some(Ok(status))) => return Ok(status),
