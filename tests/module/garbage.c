@@ -6,6 +6,7 @@
 #include <linux/platform_device.h>
 #include <linux/string.h>
 #include <linux/virtio.h>
+#include <linux/virtio_config.h>
 #include <linux/virtio_ring.h>
 
 #include "../../kernel/common/doorbell.h"
@@ -50,6 +51,7 @@ int test_spoil_control(const char *part)
 	} else if (!strcmp(part, "request")) {
 		memset(&control->mailbox.request, GARBAGE_BYTE, sizeof(control->mailbox.request));
 		control->mailbox.request.device = 0;
+		/* The host reads the request once it sees the count. */
 		virt_store_release(&control->mailbox.asked, control->mailbox.asked + 1);
 	} else if (!strcmp(part, "target")) {
 		/* The host finds this out when it next has something to tell us. */
@@ -85,6 +87,7 @@ static int spoil_queue(struct virtqueue *vq, const char *part)
 		ring->desc[0].flags = 0;
 		ring->avail->ring[next++ % ring->num] = 0;
 	}
+	/* The back end reads the entry once it sees the index. */
 	virt_wmb();
 	ring->avail->idx = cpu_to_virtio16(vq->vdev, next);
 	virtqueue_notify(vq);
