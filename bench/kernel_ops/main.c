@@ -12,11 +12,20 @@
 #include <sys/vfs.h>
 #include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "operation.h"
 
-#define WARM_UPS	2
-#define SAMPLES		15
+#define ROUNDS			5
+#define SAMPLES_PER_ROUND	3
+#define SETTLE_US		50000
+#define SAMPLES			(ROUNDS * SAMPLES_PER_ROUND)
+
+struct result {
+	const struct operation *operation;
+	bool chosen;
+	double costs[SAMPLES];
+};
 
 static const struct operation *const tables[] = {
 	call_operations, process_operations, memory_operations, file_operations, ipc_operations,
@@ -54,50 +63,82 @@ static int compare(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
-static void measure(const struct operation *operation)
+static void take_samples(struct result *result, int round)
 {
-	double costs[SAMPLES];
+	const struct operation *operation = result->operation;
+	double *costs = result->costs + round * SAMPLES_PER_ROUND;
 	int i;
 
-	for (i = 0; i < WARM_UPS; i++)
-		operation->sample(operation->count);
-	for (i = 0; i < SAMPLES; i++)
+	/* What the last operation left to RCU gets done, and then this one warms up. */
+	usleep(SETTLE_US);
+	operation->sample(operation->count);
+	for (i = 0; i < SAMPLES_PER_ROUND; i++)
 		costs[i] = (double)operation->sample(operation->count) / operation->count;
-	qsort(costs, SAMPLES, sizeof(costs[0]), compare);
-
-	printf("{\"name\": \"%s\", \"median\": %.2f, ", operation->name, costs[SAMPLES / 2]);
-	printf("\"low_quartile\": %.2f, \"high_quartile\": %.2f, ", costs[SAMPLES / 4],
-	       costs[SAMPLES - 1 - SAMPLES / 4]);
-	printf("\"least\": %.2f, \"most\": %.2f, ", costs[0], costs[SAMPLES - 1]);
-	printf("\"samples\": %d, \"count\": %u}\n", SAMPLES, operation->count);
 }
 
-static void print_name(const struct operation *operation)
+static void print_result(struct result *result)
 {
-	puts(operation->name);
+	double *costs = result->costs;
+
+	qsort(costs, SAMPLES, sizeof(costs[0]), compare);
+	printf("{\"name\": \"%s\", ", result->operation->name);
+	printf("\"median\": %.2f, \"low_quartile\": %.2f, \"high_quartile\": %.2f, ",
+	       costs[SAMPLES / 2], costs[SAMPLES / 4], costs[SAMPLES - 1 - SAMPLES / 4]);
+	printf("\"least\": %.2f, \"most\": %.2f, ", costs[0], costs[SAMPLES - 1]);
+	printf("\"samples\": %d, \"count\": %u}\n", SAMPLES, result->operation->count);
 }
 
-/* Visits the one called @name, or all if that is NULL. Returns whether there was any. */
-static bool visit(const char *name, void (*action)(const struct operation *))
+/* One for each operation, and then one with none. */
+static struct result *new_results(bool chosen)
 {
 	const struct operation *const *table, *operation;
-	bool found = false;
+	struct result *results = NULL;
+	size_t count = 0;
 
 	for (table = tables; *table; table++) {
 		for (operation = *table; operation->name; operation++) {
-			if (name && strcmp(name, operation->name))
-				continue;
-			found = true;
-			if (action)
-				action(operation);
+			results = reallocarray(results, count + 2, sizeof(*results));
+			if (!results)
+				err(1, "reallocarray");
+			results[count++] = (struct result){ operation, chosen, {} };
+			results[count].operation = NULL;
 		}
 	}
-	return found;
+	return results;
+}
+
+static void choose(struct result *result, const char *name)
+{
+	while (result->operation && strcmp(result->operation->name, name))
+		result++;
+	if (!result->operation)
+		errx(2, "there is no operation '%s'; --list names them", name);
+	result->chosen = true;
+}
+
+/*
+ * The operations take turns, since samples in a row share the kernel's state and stray together.
+ * Output waits for the end, or whatever carries it away would be timed too.
+ */
+static void measure(struct result *results)
+{
+	struct result *result;
+	int round;
+
+	for (round = 0; round < ROUNDS; round++) {
+		for (result = results; result->operation; result++) {
+			if (result->chosen)
+				take_samples(result, round);
+		}
+	}
+	for (result = results; result->operation; result++) {
+		if (result->chosen)
+			print_result(result);
+	}
 }
 
 static void prepare(void)
 {
-	static char output[64 * KIB];
 	struct statfs folder;
 	cpu_set_t cpus;
 
@@ -107,28 +148,26 @@ static void prepare(void)
 	CPU_ZERO(&cpus);
 	CPU_SET(CHECK(sched_getcpu()), &cpus);
 	CHECK(sched_setaffinity(0, sizeof(cpus), &cpus));
-	/* Output waits for the end, as whatever carries it away would run during the next row. */
-	setvbuf(stdout, output, _IOFBF, sizeof(output));
 }
 
 int main(int argc, char **argv)
 {
+	struct result *results;
 	int i;
 
 	if (argc == 2 && !strcmp(argv[1], EXIT_ARGUMENT))
 		return 0;
-	if (argc == 2 && !strcmp(argv[1], "--list"))
-		return !visit(NULL, print_name);
-	for (i = 1; i < argc; i++) {
-		if (!visit(argv[i], NULL))
-			errx(2, "there is no operation '%s'; --list names them", argv[i]);
+	results = new_results(argc == 1);
+	if (argc == 2 && !strcmp(argv[1], "--list")) {
+		for (i = 0; results[i].operation; i++)
+			puts(results[i].operation->name);
+	} else {
+		for (i = 1; i < argc; i++)
+			choose(results, argv[i]);
+		prepare();
+		measure(results);
 	}
-
-	prepare();
-	if (argc == 1)
-		visit(NULL, measure);
-	for (i = 1; i < argc; i++)
-		visit(argv[i], measure);
+	free(results);
 	CHECK(fflush(stdout));
 	return 0;
 }
