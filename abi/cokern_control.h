@@ -28,8 +28,7 @@ enum cokern_line {
 
 /**
  * struct cokern_doorbell - the interrupt lines towards one kernel
- * @target: the receiver's APIC id << COKERN_TARGET_APIC_SHIFT | vector, or 0
- *	    while it is not listening
+ * @target: the receiver's APIC id << COKERN_TARGET_APIC_SHIFT | vector
  * @reserved: keeps @pending in a cache line of its own
  * @pending: a bit a line. Whoever changes one from 0 to 1 sends the IPI.
  */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Every difference between kernel versions. The rest of the code is written
- * against Linux 6.12.
+ * Every difference between kernel versions. The rest of the code has no
+ * version test.
  */
 #ifndef _COKERN_COMPAT_H
 #define _COKERN_COMPAT_H
@@ -49,6 +49,11 @@ struct virtqueue_info {
 #else
 #define COMPAT_DUMP_DETAIL struct kmsg_dump_detail *detail
 #define compat_dump_reason() (detail->reason)
+#endif
+
+/* alloc_contig_range() took a migrate type before it took flags. */
+#ifndef ACR_FLAGS_NONE
+#define ACR_FLAGS_NONE MIGRATE_MOVABLE
 #endif
 
 #if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 16, 0)

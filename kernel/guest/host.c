@@ -23,7 +23,9 @@ static DECLARE_WAIT_QUEUE_HEAD(mailbox_wait);
 /* Any context; from an NMI only where the code it interrupted never resumes. */
 void cokern_host_ring(unsigned int line)
 {
-	if (cokern_bell_mark(&cokern_control->to_host, line))
+	/* If the area is overwritten, the bit may be garbage, and the host must come and see. */
+	if (cokern_bell_mark(&cokern_control->to_host, line) ||
+	    READ_ONCE(cokern_control->magic) != COKERN_CONTROL_MAGIC)
 		cokern_bell_send(host_target);
 }
 
@@ -44,8 +46,10 @@ void cokern_host_request(const struct cokern_request *request)
 	mutex_lock(&mailbox_lock);
 	number = READ_ONCE(mailbox->asked) + 1;
 	mailbox->request = *request;
+	/* Pairs with the host's read of the number, after which it copies the request. */
 	virt_store_release(&mailbox->asked, number);
 	cokern_host_ring(COKERN_LINE_CONTROL);
+	/* Pairs with the host's write of the answer, which it makes last. */
 	wait_event(mailbox_wait, virt_load_acquire(&mailbox->answered) == number);
 	mutex_unlock(&mailbox_lock);
 }

@@ -37,6 +37,17 @@ static void mask_lvt0(void *unused)
 	apic->write(APIC_LVT0, APIC_DM_EXTINT | APIC_LVT_MASKED);
 }
 
+/* Our trampoline's memory is about to go to the next guest. */
+static void __init start_no_more_cpus(void)
+{
+	unsigned int cpu;
+
+	cpu_hotplug_disable();
+	/* Turning SMT on starts every CPU that is present, whether or not hotplug is disabled. */
+	for_each_cpu_andnot(cpu, cpu_present_mask, cpu_online_mask)
+		set_cpu_present(cpu, false);
+}
+
 static struct cokern_control *__init map_control(struct platform_device *pdev)
 {
 	struct resource *area = platform_get_resource(pdev, IORESOURCE_MEM, 0);
@@ -74,8 +85,7 @@ static int __init guest_probe(struct platform_device *pdev)
 	/* Nothing below is undone, so nothing below may fail the probe. */
 	cokern_park_init();
 	on_each_cpu(mask_lvt0, NULL, true);
-	/* Our trampoline's memory is about to go to the next guest. */
-	cpu_hotplug_disable();
+	start_no_more_cpus();
 	register_console(&log_console);
 	cokern_host_set_state(COKERN_STATE_RUNNING);
 

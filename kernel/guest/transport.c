@@ -47,8 +47,9 @@ static void transport_set(struct virtio_device *vdev, unsigned int offset, const
 
 static u32 transport_generation(struct virtio_device *vdev)
 {
-	/* The core calls this on both sides of a read of the configuration. */
+	/* The core calls this after it reads the configuration, */
 	virt_rmb();
+	/* and also before. */
 	return virt_load_acquire(&to_transport(vdev)->shared->generation);
 }
 

@@ -120,33 +120,56 @@ static void halt_by_nmi(struct cokern_guest *guest)
  * All are reset before any is parked, and the boot CPU is parked first: until
  * it has answered, it may still be starting the others.
  */
-static void park_cpus(struct cokern_guest *guest)
+static bool park_cpus(struct cokern_guest *guest)
 {
 	unsigned int cpu;
 
 	for_each_cpu(cpu, &guest->cpus)
 		cokern_stub_reset_cpu(cpu_physical_id(cpu));
-	for_each_cpu(cpu, &guest->cpus)
-		if (cokern_stub_park_cpu(cpu_physical_id(cpu), NULL, 0))
-			cpumask_set_cpu(cpu, &guest->stuck_cpus);
+	for_each_cpu(cpu, &guest->cpus) {
+		if (cokern_stub_park_cpu(cpu_physical_id(cpu), NULL, 0)) {
+			pr_crit("CPU %u does not answer\n", cpu);
+			return false;
+		}
+	}
+	return true;
 }
 
 /* On success nothing runs the guest any more, and nothing rings to or from it. */
 int cokern_guest_stop(struct cokern_guest *guest)
 {
+	bool started = guest->phase != COKERN_NEW && guest->phase != COKERN_STOPPED;
+
 	cokern_lines_stop_calls(&guest->lines);
 	if (guest->phase == COKERN_RUNNING)
 		halt_by_nmi(guest);
-	if (guest->phase == COKERN_BOOTING || guest->phase == COKERN_RUNNING)
-		park_cpus(guest);
-	guest->phase = COKERN_STOPPED;
+	guest->phase = !started || park_cpus(guest) ? COKERN_STOPPED : COKERN_STUCK;
 	release_hotplug(guest);
 
-	if (!cpumask_empty(&guest->stuck_cpus))
+	if (guest->phase == COKERN_STUCK)
 		return -ETIMEDOUT;
 	cokern_lines_close(&guest->lines);
 	give_back_low_slot(guest);
 	return 0;
+}
+
+/*
+ * A CPU that did not stop may still write to the guest's RAM, and send its
+ * siblings the IPI that halts them. So then nothing at all goes back.
+ */
+void cokern_guest_reclaim(struct cokern_guest *guest)
+{
+	unsigned int cpu;
+
+	if (cokern_guest_stop(guest)) {
+		pr_crit("CPUs %*pbl and their RAM stay lent until a reboot\n",
+			cpumask_pr_args(&guest->cpus));
+		return;
+	}
+	/* RAM first, since CPUs may have to wait for another guest's boot. */
+	cokern_ram_reclaim(guest->ram);
+	for_each_cpu(cpu, &guest->cpus)
+		cokern_cpu_reclaim(cpu);
 }
 
 struct cokern_guest *cokern_guest_create(void)
@@ -169,23 +192,11 @@ struct cokern_guest *cokern_guest_create(void)
 	return guest;
 }
 
-/* The guest is stopped, or has failed to stop, and nobody else can reach it. */
+/* The guest is new or reclaimed, and nobody else can reach it. */
 void cokern_guest_destroy(struct cokern_guest *guest)
 {
-	bool stuck = !cpumask_empty(&guest->stuck_cpus);
-	unsigned int cpu;
-
-	/* RAM first, since CPUs may have to wait for another guest's boot. */
-	if (!stuck)
-		cokern_ram_reclaim(guest->ram);
-	for_each_cpu(cpu, &guest->cpus)
-		if (!cpumask_test_cpu(cpu, &guest->stuck_cpus))
-			cokern_cpu_reclaim(cpu);
-
-	if (stuck) {
-		/* It may still write to that RAM and ring our handler, so all of it stays. */
-		pr_crit("CPUs %*pbl did not stop: they and their RAM stay lent until a reboot\n",
-			cpumask_pr_args(&guest->stuck_cpus));
+	if (guest->phase == COKERN_STUCK) {
+		/* It can still ring, so its handler has to stay. */
 		__module_get(THIS_MODULE);
 		return;
 	}

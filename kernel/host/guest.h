@@ -14,6 +14,7 @@ enum cokern_phase {
 	COKERN_NEW,
 	COKERN_BOOTING,
 	COKERN_RUNNING,
+	COKERN_STUCK,	/* a CPU did not answer, and may still be running the guest */
 	COKERN_STOPPED,
 };
 
@@ -23,7 +24,6 @@ enum cokern_phase {
  * @lock: guards the rest. Functions below expect it held, but for the first two.
  * @phase: how far it has come
  * @cpus: lent to it. The lowest boots.
- * @stuck_cpus: those that did not answer when stopped
  * @ram: lent to it
  * @low_slot: its memory below 1 MiB, or 0
  * @control: the first page of its control area, once started
@@ -35,7 +35,6 @@ struct cokern_guest {
 	struct mutex lock; /* see above */
 	enum cokern_phase phase;
 	struct cpumask cpus;
-	struct cpumask stuck_cpus;
 	struct cokern_ram *ram;
 	phys_addr_t low_slot;
 	struct cokern_control *control;
@@ -51,5 +50,6 @@ int cokern_guest_lend_low_slot(struct cokern_guest *guest, struct cokern_range *
 int cokern_guest_start(struct cokern_guest *guest, const struct cokern_start *start);
 int cokern_guest_booted(struct cokern_guest *guest);
 int cokern_guest_stop(struct cokern_guest *guest);
+void cokern_guest_reclaim(struct cokern_guest *guest);
 
 #endif

@@ -54,10 +54,10 @@ static bool target_is_guests(struct cokern_lines *lines, u64 target)
 	u32 vector = cokern_target_vector(target);
 	unsigned int cpu;
 
-	if (target == READ_ONCE(lines->checked_target))
-		return true;
 	if (vector < FIRST_EXTERNAL_VECTOR || vector >= NR_VECTORS)
 		return false;
+	if (target == READ_ONCE(lines->checked_target))
+		return true;
 	for_each_cpu(cpu, lines->cpus) {
 		if (cpu_physical_id(cpu) == cokern_target_apic_id(target)) {
 			WRITE_ONCE(lines->checked_target, target);
@@ -84,7 +84,7 @@ static int on_call(wait_queue_entry_t *wait, unsigned int mode, int sync, void *
 	target = READ_ONCE(doorbell->target);
 	if (!target_is_guests(lines, target))
 		cokern_lines_fault(lines, COKERN_FAULT_BAD_TARGET);
-	else if (first && target)
+	else if (first)
 		cokern_bell_send(target);
 	return 0;
 }

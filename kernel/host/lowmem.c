@@ -47,10 +47,10 @@ static bool firmware_calls_ram(phys_addr_t start, phys_addr_t end)
 	enum e820_type type;
 
 	for (type = E820_TYPE_RESERVED; type <= E820_TYPE_PMEM; type++)
-		if (e820__mapped_raw_any(start, end, type))
+		if (e820__mapped_any(start, end, type))
 			return false;
 	for (; start < end; start += PAGE_SIZE)
-		if (!e820__mapped_raw_any(start, start + PAGE_SIZE, E820_TYPE_RAM))
+		if (!e820__mapped_any(start, start + PAGE_SIZE, E820_TYPE_RAM))
 			return false;
 	return true;
 }

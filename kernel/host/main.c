@@ -19,6 +19,11 @@
 #include "power.h"
 #include "stub.h"
 
+#if !IS_ENABLED(CONFIG_CONTIG_ALLOC) || !IS_ENABLED(CONFIG_HOTPLUG_CPU) || \
+	!IS_ENABLED(CONFIG_EVENTFD)
+#error "a cokern host needs CONFIG_CONTIG_ALLOC, CONFIG_HOTPLUG_CPU and CONFIG_EVENTFD"
+#endif
+
 union ioctl_data {
 	struct cokern_info info;
 	struct cokern_lend_cpu cpu;
@@ -138,8 +143,9 @@ static int control_release(struct inode *inode, struct file *file)
 	struct cokern_guest *guest = file->private_data;
 
 	mutex_lock(&guest->lock);
-	cokern_guest_stop(guest);
+	cokern_guest_reclaim(guest);
 	mutex_unlock(&guest->lock);
+	/* Only now: a suspend would keep the CPUs from coming back. */
 	cokern_power_remove(guest);
 	cokern_guest_destroy(guest);
 	return 0;

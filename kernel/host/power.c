@@ -22,7 +22,7 @@ int cokern_power_add(struct cokern_guest *guest)
 	if (sleeping || going_down)
 		ret = -EBUSY;
 	else
-		list_add(&guest->node, &guests);
+		list_add_tail(&guest->node, &guests);
 	mutex_unlock(&guests_lock);
 	return ret;
 }

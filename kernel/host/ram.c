@@ -11,6 +11,7 @@
 #include <linux/sizes.h>
 
 #include "../../abi/cokern_ioctl.h"
+#include "../compat.h"
 #include "ram.h"
 
 #define BLOCK_PAGES	(COKERN_BLOCK_SIZE / PAGE_SIZE)
@@ -96,7 +97,7 @@ int cokern_ram_lend(struct cokern_ram *ram, u64 start, u64 size)
 	if (!range_is_lendable(first, first + count))
 		return -EBUSY;
 
-	ret = alloc_contig_range(first, first + count, MIGRATE_MOVABLE, GFP_KERNEL | __GFP_NOWARN);
+	ret = alloc_contig_range(first, first + count, ACR_FLAGS_NONE, GFP_KERNEL | __GFP_NOWARN);
 	if (ret)
 		return fatal_signal_pending(current) ? -EINTR : -EBUSY;
 

@@ -24,6 +24,7 @@
 #define SIPI_TRIES	100
 #define SIPI_WAIT_US	100000
 #define SIPI_POLL_US	50
+#define INIT_DELAY_US	10
 
 #define MAX_MSRS	32
 #define INTEL_COUNTERS	8
@@ -113,12 +114,13 @@ static u32 address_of(const char *label)
 
 static void set_gate(unsigned int vector, const char *handler)
 {
-	stub->idt[vector] = (gate_desc){
-		.offset_low	= lower_16_bits(address_of(handler)),
-		.offset_middle	= upper_16_bits(address_of(handler)),
-		.segment	= STUB_CS64,
-		.bits		= { .type = GATE_INTERRUPT, .p = 1 },
-	};
+	gate_desc *gate = &stub->idt[vector];
+
+	gate->offset_low = lower_16_bits(address_of(handler));
+	gate->offset_middle = upper_16_bits(address_of(handler));
+	gate->segment = STUB_CS64;
+	gate->bits.type = GATE_INTERRUPT;
+	gate->bits.p = 1;
 }
 
 static void build_descriptor_tables(void)
@@ -177,7 +179,7 @@ static int run_job(u32 apic_id, const struct cokern_start *start, const struct c
 	cokern_stub_reset_cpu(apic_id);
 	/* A CPU ignores a SIPI that comes before it has reset, or after it has started. */
 	for (i = 0, ret = -ETIMEDOUT; ret && i < SIPI_TRIES; i++) {
-		udelay(10);
+		usleep_range(INIT_DELAY_US, 2 * INIT_DELAY_US);
 		cokern_ipi_send(apic_id, APIC_DM_STARTUP | stub_address >> PAGE_SHIFT);
 		ret = read_poll_timeout(READ_ONCE, answer, answer, SIPI_POLL_US, SIPI_WAIT_US,
 					false, stub->answer);

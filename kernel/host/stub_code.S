@@ -103,7 +103,7 @@ SYM_INNER_LABEL(cokern_stub_on_gp, SYM_L_GLOBAL)
 	leaq	STUB_STACK(%rbp), %rsp
 	jmp	.Lnext_msr
 
-	/* The host logs it. While MCIP stays set, a second one would shut the machine down. */
+	/* While MCIP stays set, a second machine check would shut the machine down. */
 SYM_INNER_LABEL(cokern_stub_on_mc, SYM_L_GLOBAL)
 	movl	$MSR_IA32_MCG_STATUS, %ecx
 	xorl	%eax, %eax

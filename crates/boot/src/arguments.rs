@@ -43,13 +43,20 @@ const SAFETY: &[&str] = &[
 
 /// A user's own adds to these or may replace them.
 const DEFAULTS: &[&str] = &[
-    // This would point the package's one hardware feedback table into the guest's RAM.
-    "initcall_blacklist=thermal_throttle_init_device",
+    // The first would point the package's one hardware feedback table into the guest's RAM. The
+    // rest are the blacklisted modules, where they are built in. A second list adds to this one.
+    "initcall_blacklist=thermal_throttle_init_device,vmx_init,vt_init,svm_init,intel_uncore_init,\
+     rapl_pmu_init,pkg_temp_thermal_init,powerclamp_init",
     // The host reads the log from RAM. Every message rings for it, and none is printed.
     "console=null",
     "ignore_loglevel",
     "printk.devkmsg=on",
+    // The self-tests of the kernel's ciphers are a quarter of all that a guest's start costs.
+    "cryptomgr.notests",
 ];
+
+const EARLY_CONSOLE: &str =
+    "the serial ports are the host's, and `cokern logs -f` shows early boot without one";
 
 /// Names that undo a safety argument without being one. Each also covers its longer forms.
 const HAZARDS: &[(&str, &str)] = &[
@@ -60,6 +67,9 @@ const HAZARDS: &[(&str, &str)] = &[
         "the guest would start a CPU that is not its own",
     ),
     ("disableapic", "doorbells need the local APIC"),
+    ("earlycon", EARLY_CONSOLE),
+    ("earlyprintk", EARLY_CONSOLE),
+    ("enable_mtrr_cleanup", "the MTRRs are the host's"),
     ("i8042.", "the keyboard controller is the host's"),
     ("intel_iommu", "the IOMMU is the host's"),
     ("memmap", "the guest could use RAM that is not its own"),
@@ -100,14 +110,22 @@ fn name_of(argument: &str) -> &str {
     argument.split_once('=').map_or(argument, |(name, _)| name)
 }
 
+/// By name and by number, the CPU features without which Linux leaves machine checks off.
+fn is_machine_check_feature(feature: &str) -> bool {
+    ["mce", "7", "mca", "14"].contains(&feature)
+}
+
 fn check(word: &str) -> Result<(), ArgumentError> {
     // Linux drops quotes, and takes - for _ and, in a sysctl's name, / for a dot.
     let plain = word.replace('"', "");
     let spell = |name: &str| name.replace('-', "_").replace('/', ".");
     let name = match spell(name_of(&plain)).as_str() {
         "sysctl.kernel.panic" | "kernel.panic" => "panic".to_owned(),
-        // Linux matches this one by prefix, so "mceoff" is "mce=off".
-        name if name.starts_with("mce") => "mce".to_owned(),
+        // Linux matches these by prefix, so "mceoff" is "mce=off".
+        name if name.starts_with("mce") || name.starts_with("rdt") => name[..3].to_owned(),
+        "apic" if plain == "apic" => "noapic".to_owned(),
+        "console" if plain.starts_with("console=uart") => "earlycon".to_owned(),
+        "clearcpuid" if plain.split(['=', ',']).any(is_machine_check_feature) => "mce".to_owned(),
         name => name.to_owned(),
     };
 
@@ -164,7 +182,7 @@ mod tests {
 
     #[test]
     fn harmless_arguments_come_last() {
-        let text = "nohz_full=1 idle=poll panic_on_warn=1 initcall_blacklist=foo dyndbg=\"file a.c +p\" pci=off";
+        let text = "nohz_full=1 apic=debug console=hvc0 clearcpuid=smap panic_on_warn=1 initcall_blacklist=foo dyndbg=\"file a.c +p\" pci=off";
         let line = command_line(2, 3_000_000, 9, &text.parse().unwrap(), 2047).unwrap();
         assert!(line.starts_with("noapic "));
         assert!(line.contains(" disable_cpu_apicid=9 possible_cpus=2 tsc_early_khz=3000000 "));
@@ -190,6 +208,11 @@ mod tests {
             "module_blacklist=foo",
             "8250.nr_uarts=4",
             "i8042.nopnp",
+            "apic",
+            "rdtl3cat",
+            "clearcpuid=smap,mca",
+            "console=uart8250,io,0x3f8",
+            "earlyprintk=serial",
             "disable_cpu_apicid=1",
         ] {
             assert!(text.parse::<ExtraArguments>().is_err(), "{text}");

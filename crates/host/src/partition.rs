@@ -32,7 +32,7 @@ pub enum PartitionError {
     )]
     NoLowSlot,
     #[error(
-        "a CPU did not answer when stopped, so it and the guest's RAM stay lent until a reboot"
+        "a CPU did not answer when stopped, so the guest's CPUs and RAM stay lent until a reboot"
     )]
     Stuck,
     #[error("cokern.ko could not {0}: {1}; see `dmesg`")]

@@ -10,6 +10,7 @@ const REQUIRED: &[&str] = &[
     "SMP",
     "X86_LOCAL_APIC",
     "X86_MPPARSE",
+    "X86_MCE",
     "ACPI",
     "RELOCATABLE",
     "KALLSYMS",
@@ -82,6 +83,13 @@ impl Config {
         self.enabled().any(|option| option == name)
     }
 
+    /// `panic=0` is read too late for a panic in `setup_arch()`, which would reset the machine.
+    fn reboots_on_panic(&self) -> bool {
+        (self.0.lines())
+            .filter_map(|line| line.trim_end().strip_prefix("CONFIG_PANIC_TIMEOUT="))
+            .any(|seconds| seconds != "0")
+    }
+
     /// What must change for this to be a guest's, if anything.
     fn changes_for_guest(&self) -> Option<String> {
         let enabled: HashSet<_> = self.enabled().collect();
@@ -95,6 +103,8 @@ impl Config {
         [
             clause("with", REQUIRED, false),
             clause("without", FORBIDDEN, true),
+            self.reboots_on_panic()
+                .then(|| "with CONFIG_PANIC_TIMEOUT=0".into()),
         ]
         .into_iter()
         .flatten()
@@ -144,6 +154,15 @@ mod tests {
             Config(text).changes_for_guest().unwrap(),
             "with CONFIG_SMP, CONFIG_VIRTIO and without CONFIG_MODULE_SIG_FORCE"
         );
+    }
+
+    #[test]
+    fn only_a_panic_timeout_of_zero_will_do() {
+        let changes = |value| {
+            Config(sufficient() + &format!("CONFIG_PANIC_TIMEOUT={value}\n")).changes_for_guest()
+        };
+        assert_eq!(changes(0), None);
+        assert_eq!(changes(-1).unwrap(), "with CONFIG_PANIC_TIMEOUT=0");
     }
 
     #[test]
