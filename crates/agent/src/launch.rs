@@ -102,6 +102,10 @@ fn shell() -> &'static OsStr {
 fn prepare(command: &Command) -> Result<process::Command, Error> {
     // Checked here because a failed spawn does not say whether the program or this was missing.
     let directory = command.dir.as_deref().unwrap_or(Path::new("/"));
+    if command.main {
+        // As `docker run` does, and `docker exec` does not. A failure is reported just below.
+        let _ = std::fs::create_dir_all(directory);
+    }
     rustix::fs::open(
         directory,
         OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC,

@@ -90,8 +90,8 @@ pub trait Device {
     /// Undoes `start`. Afterwards the back end no longer touches the guest's RAM.
     fn reset(&mut self) -> Result<(), DeviceError>;
 
-    /// Readable when there is something for [`Self::check`].
-    fn alarm(&self) -> BorrowedFd<'_>;
+    /// Readable when there is something for [`Self::check`]; `None` while there can be nothing.
+    fn alarm(&self) -> Option<BorrowedFd<'_>>;
 
     /// Fails if the device is broken, and otherwise returns its remarks for the log.
     fn check(&mut self) -> Result<Vec<String>, DeviceError>;

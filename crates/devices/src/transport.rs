@@ -162,9 +162,10 @@ impl Transport {
         Ok(state)
     }
 
-    /// For each device in turn, what becomes readable when it wants [`Self::check`].
-    pub fn alarms(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.slots.iter().map(|slot| slot.device.alarm())
+    /// Each device's index, with what becomes readable when it wants [`Self::check`].
+    pub fn alarms(&self) -> impl Iterator<Item = (usize, BorrowedFd<'_>)> {
+        (self.slots.iter().enumerate())
+            .filter_map(|(index, slot)| Some((index, slot.device.alarm()?)))
     }
 
     /// Returns lines for the log. After an error, stop the guest.

@@ -1,7 +1,7 @@
 //! A device whose back end is a process that speaks vhost-user.
 //!
 //! Once the guest has had its say, nothing here waits for the back end, which a broken ring may
-//! have wedged: no message asks for a reply, and a reset replaces the process.
+//! have wedged: no message asks for a reply, and a reset ends the process.
 
 use std::os::fd::{AsFd, BorrowedFd};
 
@@ -12,13 +12,34 @@ use crate::GuestRam;
 use crate::backend::{Process, Program};
 use crate::device::{Description, Device, DeviceError, Queue};
 
+struct Backend {
+    process: Process,
+    frontend: Frontend,
+    /// Known once it has been greeted.
+    features: Option<u64>,
+}
+
+impl Backend {
+    fn features(&mut self) -> Result<u64, DeviceError> {
+        if let Some(features) = self.features {
+            return Ok(features);
+        }
+        let greeting = self
+            .frontend
+            .set_owner()
+            .and_then(|()| self.frontend.get_features());
+        let features = greeting.map_err(|_| self.process.post_mortem())?;
+        Ok(*self.features.insert(features))
+    }
+}
+
 pub struct VhostUser {
     program: Program,
     description: Description,
     /// What the back end prints where it cannot parse a ring but carries on.
     bad_ring_message: Option<&'static str>,
-    process: Process,
-    frontend: Frontend,
+    /// `None` from a reset until the next start.
+    backend: Option<Backend>,
 }
 
 impl VhostUser {
@@ -28,30 +49,36 @@ impl VhostUser {
         description: Description,
         bad_ring_message: Option<&'static str>,
     ) -> Result<Self, DeviceError> {
-        let (process, socket) = program.spawn()?;
-        let frontend = Frontend::from_stream(socket, description.queue_count.into());
-        Ok(Self {
+        let mut device = Self {
             program,
             description,
             bad_ring_message,
-            process,
-            frontend,
-        })
+            backend: None,
+        };
+        device.backend()?;
+        Ok(device)
     }
 
-    /// Returns the back end's features.
-    fn greet(&mut self) -> Result<u64, DeviceError> {
-        let features = self
-            .frontend
-            .set_owner()
-            .and_then(|()| self.frontend.get_features());
-        features.map_err(|_| self.process.post_mortem())
+    fn backend(&mut self) -> Result<&mut Backend, DeviceError> {
+        let backend = match self.backend.take() {
+            Some(backend) => backend,
+            None => {
+                let (process, socket) = self.program.spawn()?;
+                let frontend = Frontend::from_stream(socket, self.description.queue_count.into());
+                Backend {
+                    process,
+                    frontend,
+                    features: None,
+                }
+            }
+        };
+        Ok(self.backend.insert(backend))
     }
 }
 
 impl Device for VhostUser {
     fn describe(&mut self) -> Result<Description, DeviceError> {
-        self.description.features &= self.greet()?;
+        self.description.features &= self.backend()?.features()?;
         Ok(self.description.clone())
     }
 
@@ -62,28 +89,32 @@ impl Device for VhostUser {
         features: u64,
         queues: &[Queue<'_>],
     ) -> Result<(), DeviceError> {
+        let backend = self.backend()?;
+        let features = features & backend.features()?;
         let region = ram.vhost_region()?;
-        self.frontend.set_features(features)?;
-        self.frontend.set_mem_table(&[region])?;
         let to_our_mapping = region.userspace_addr.wrapping_sub(region.guest_phys_addr);
-        Ok(queues
-            .iter()
-            .try_for_each(|queue| queue.hand_to(&self.frontend, to_our_mapping))?)
+        backend.frontend.set_features(features)?;
+        backend.frontend.set_mem_table(&[region])?;
+        for queue in queues {
+            queue.hand_to(&backend.frontend, to_our_mapping)?;
+        }
+        Ok(())
     }
 
     fn reset(&mut self) -> Result<(), DeviceError> {
-        let (process, socket) = self.program.spawn()?;
-        self.process = process;
-        self.frontend = Frontend::from_stream(socket, self.description.queue_count.into());
-        self.greet().map(drop)
+        self.backend = None;
+        Ok(())
     }
 
-    fn alarm(&self) -> BorrowedFd<'_> {
-        self.process.as_fd()
+    fn alarm(&self) -> Option<BorrowedFd<'_>> {
+        self.backend.as_ref().map(|backend| backend.process.as_fd())
     }
 
     fn check(&mut self) -> Result<Vec<String>, DeviceError> {
-        let lines = self.process.read_lines()?;
+        let Some(backend) = &mut self.backend else {
+            return Ok(Vec::new());
+        };
+        let lines = backend.process.read_lines()?;
         match self.bad_ring_message {
             Some(message) if lines.iter().any(|line| line.contains(message)) => {
                 Err(DeviceError::BadRing)

@@ -86,8 +86,8 @@ impl Device for Vsock {
         Ok(self.backend.stop()?)
     }
 
-    fn alarm(&self) -> BorrowedFd<'_> {
-        borrow(&self.ring_error)
+    fn alarm(&self) -> Option<BorrowedFd<'_>> {
+        Some(borrow(&self.ring_error))
     }
 
     fn check(&mut self) -> Result<Vec<String>, DeviceError> {

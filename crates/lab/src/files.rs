@@ -1,18 +1,11 @@
 //! What the lab sees of this machine: its file systems, the lab's kernels and the current folder.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use cokern_protocol::Mount;
+use cokern_protocol::{Mount, host_layers};
 
 pub const FOLDER_TAG: &str = "folder";
-
-/// The lab mounts its own file systems here.
-const REPLACED: [&str; 4] = ["/proc", "/sys", "/dev", "/run"];
-/// Kinds of mount that hold nothing to run, or that mount more when looked at.
-const PASSED_OVER: [&[u8]; 4] = [b"autofs", b"squashfs", b"nsfs", b"overlay"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -35,12 +28,7 @@ pub fn mounts(lab_root: &Path, folder: &Path) -> Result<Vec<Mount>, Error> {
     {
         return Err(Error::Folder(folder.to_owned()));
     }
-    let table = Path::new("/proc/self/mounts");
-    let mut mounts: Vec<Mount> = other_file_systems(&fs::read(table).map_err(reading(table))?)
-        .into_iter()
-        .filter(|target| fs::read_dir(target).is_ok())
-        .map(|target| Mount::Layer { target })
-        .collect();
+    let mut mounts = host_layers().map_err(reading(Path::new("/proc")))?;
     mounts.extend(installed_kernels(
         &fs::canonicalize(lab_root).map_err(reading(lab_root))?,
     )?);
@@ -51,43 +39,6 @@ pub fn mounts(lab_root: &Path, folder: &Path) -> Result<Vec<Mount>, Error> {
         read_only: false,
     });
     Ok(mounts)
-}
-
-/// The mount points of a table such as /proc/self/mounts, each before those within it.
-fn other_file_systems(table: &[u8]) -> Vec<PathBuf> {
-    let mut points: Vec<PathBuf> = table
-        .split(|&byte| byte == b'\n')
-        .filter_map(|line| {
-            let mut fields = line.split(|&byte| byte == b' ');
-            let (point, kind) = (fields.nth(1)?, fields.next()?);
-            (!PASSED_OVER.contains(&kind)).then(|| unescape(point))
-        })
-        .filter(|point| {
-            point != Path::new("/") && !REPLACED.iter().any(|own| point.starts_with(own))
-        })
-        .collect();
-    points.sort();
-    points.dedup();
-    points
-}
-
-fn unescape(mut field: &[u8]) -> PathBuf {
-    let mut bytes = Vec::new();
-    loop {
-        let (byte, rest) = match field {
-            [
-                b'\\',
-                a @ b'0'..=b'3',
-                b @ b'0'..=b'7',
-                c @ b'0'..=b'7',
-                rest @ ..,
-            ] => ((a & 7) << 6 | (b & 7) << 3 | c & 7, rest),
-            [byte, rest @ ..] => (*byte, rest),
-            [] => return OsString::from_vec(bytes).into(),
-        };
-        bytes.push(byte);
-        field = rest;
-    }
 }
 
 /// Puts each file of the unpacked kernel packages where installing them would have.
@@ -124,16 +75,6 @@ fn installed_kernels(lab_root: &Path) -> Result<Vec<Mount>, Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_other_real_file_systems_get_a_layer() {
-        let table = b"/dev/a / ext4 rw 0 0\nproc /proc proc rw 0 0\n/dev/c /home/my\\040disk xfs rw 0 0\n\
-                      /dev/b /home ext4 rw 0 0\nx /net autofs rw 0 0\ntmpfs /dev/shm tmpfs rw 0 0\n";
-        assert_eq!(
-            other_file_systems(table),
-            ["/home", "/home/my disk"].map(PathBuf::from)
-        );
-    }
 
     #[test]
     fn the_link_to_the_headers_becomes_absolute() {

@@ -9,11 +9,13 @@ mod command;
 pub mod config;
 pub mod control;
 pub mod frame;
+mod host_layers;
 mod token;
 pub mod vsock;
 
 pub use command::{Command, DEFAULT_PATH, WindowSize};
 pub use config::{BootConfig, CONFIG_PATH, Channel, Mount, ROOT_TAG};
+pub use host_layers::{host_layers, is_shown};
 pub use token::Token;
 pub use vsock::AGENT_PORT;
 

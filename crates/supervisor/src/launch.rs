@@ -10,11 +10,11 @@ use std::path::{Path, PathBuf};
 use cokern_boot::{Layout, Needs};
 use cokern_devices::{Device, GuestRam, Transport, Vsock};
 use cokern_host::Partition;
-use cokern_kernels::{Initramfs, Prefix};
+use cokern_kernels::{Initramfs, Kernel, Prefix};
 use cokern_log::LogFile;
 use cokern_placement::{format_size, gather};
 use cokern_protocol::vsock::Listener;
-use cokern_protocol::{BootConfig, CONFIG_PATH, ROOT_TAG, Token};
+use cokern_protocol::{BootConfig, CONFIG_PATH, ROOT_TAG, Token, host_layers, is_shown};
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::rand::{GetRandomFlags, getrandom};
 use vmm_sys_util::eventfd::{EFD_CLOEXEC, EFD_NONBLOCK, EventFd};
@@ -169,22 +169,26 @@ fn initramfs(
     port: u32,
 ) -> Result<Vec<u8>, LaunchError> {
     let mut config = BootConfig::guest(spec.name.as_str(), token, port);
-    // The modules of a kernel that is not installed are among the host's files, but not in their place.
-    let usual_place = Path::new("/lib/modules")
-        .join(&spec.kernel.release)
-        .canonicalize()
-        .ok();
-    if let Some(modules) = &spec.kernel.modules
-        && spec.root == "/"
-        && modules.canonicalize().ok() != usual_place
-    {
-        config.show_modules(&spec.kernel.release, modules);
+    if spec.root == "/" {
+        show_host_files(&mut config, &spec.kernel)?;
     }
-
     let module_files: Vec<PathBuf> = spec.module_files.iter().map(Into::into).collect();
     let mut initramfs = Initramfs::base(&prefix.libexec("cokern-agent"), &module_files)?;
     initramfs.add_file(CONFIG_PATH, &config.encode());
     Ok(initramfs.finish())
+}
+
+fn show_host_files(config: &mut BootConfig, kernel: &Kernel) -> Result<(), LaunchError> {
+    config.mounts = host_layers().map_err(failed("read the host's mount table"))?;
+    // The modules of a kernel that is not installed are among those files, but not in their place.
+    let usual_place = Path::new("/lib/modules").join(&kernel.release);
+    if let Some(modules) = &kernel.modules
+        && modules.canonicalize().ok() != usual_place.canonicalize().ok()
+        && is_shown(modules)
+    {
+        config.show_modules(&kernel.release, modules);
+    }
+    Ok(())
 }
 
 /// Also returns the pipe that shows kernel messages on the console.

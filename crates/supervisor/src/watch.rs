@@ -144,7 +144,6 @@ impl<'a> Watch<'a> {
             guest
                 .transport
                 .alarms()
-                .enumerate()
                 .map(|(index, alarm)| (Source::Device(index), alarm)),
         );
         sources.extend(

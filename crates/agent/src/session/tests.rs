@@ -95,7 +95,7 @@ fn each_failure_to_start_has_its_status() {
         ..script("")
     };
     let misplaced = Command {
-        dir: Some("/no/such/place".into()),
+        dir: Some("/proc/no/such/place".into()),
         ..script("true")
     };
     for (command, expected) in [
