@@ -23,7 +23,7 @@ def test_the_module_loads_on_demand_and_unloads_cleanly(before):
         assert "in use" in execute("rmmod", "cokern").error
         guest.check_alive()
 
-        cokern("stop", "-t", "200", guest.name).output()
+        cokern("stop", "-t", "100", guest.name).output()
         info = guest.await_end()
         assert (info["state"], info["reason"], info["exit_code"]) == ("exited", "stopped", 0)
         execute("rmmod", "cokern").output()

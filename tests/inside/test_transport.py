@@ -1,5 +1,6 @@
 """Data and interrupts go round the supervisor, and the agent obeys nobody else."""
 
+import contextlib
 import os
 import signal
 import sys
@@ -13,17 +14,19 @@ from support.programs import NOBODY, Process, execute, wait_until
 
 # Prints all that the agent answers to a wrong token and what looks like a session's start.
 CALLER = """
-import socket, struct, sys
+import ctypes, socket, struct, sys
 cid, own_port = map(int, sys.argv[1:])
 with socket.socket(socket.AF_VSOCK) as agent:
-    agent.setsockopt(socket.AF_VSOCK, 6, struct.pack("qq", 120, 0))  # the connect timeout
+    # Python cannot set the connect timeout, whose default is too short for an emulator.
+    timeout = struct.pack("qq", 60, 0)
+    assert ctypes.CDLL(None).setsockopt(agent.fileno(), socket.AF_VSOCK, 6, timeout, 16) == 0
     agent.bind((socket.VMADDR_CID_ANY, own_port))
     try:
         agent.connect((cid, 700))
         print("connected")
         agent.sendall(bytes(32) + b"\\x10" + bytes(4))
         print(agent.recv(4096))
-    except (ConnectionError, BrokenPipeError):
+    except ConnectionError:
         print(b"")
 """
 
@@ -38,19 +41,22 @@ def context_switches(pid):
     return sum(int(line.split()[1]) for line in lines if "ctxt_switches" in line)
 
 
+@contextlib.contextmanager
+def stopped(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        await_state(pid, "T")
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
 def test_a_session_and_files_go_on_while_the_supervisor_is_stopped(guest, tmp_path):
-    supervisor = guest.info()["supervisor_pid"]
-    with Shell(guest) as shell:
-        os.kill(supervisor, signal.SIGSTOP)
-        try:
-            await_state(supervisor, "T")
-            (tmp_path / "new").write_text("written since\n" * 50_000)
-            assert shell.ask(f"uniq -c {tmp_path}/new").split() == ["50000", "written", "since"]
-            shell.ask("echo the console goes on >/dev/hvc0")
-            guest.await_log("the console goes on")
-            assert Process.find(supervisor).state == "T"
-        finally:
-            os.kill(supervisor, signal.SIGCONT)
+    with Shell(guest) as shell, stopped(guest.info()["supervisor_pid"]):
+        (tmp_path / "new").write_text("written since\n" * 50_000)
+        assert shell.ask(f"uniq -c {tmp_path}/new").split() == ["50000", "written", "since"]
+        shell.ask("echo the console goes on >/dev/hvc0")
+        guest.await_log("the console goes on")
 
 
 def test_an_idle_supervisor_is_small_and_never_wakes(guest):

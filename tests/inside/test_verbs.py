@@ -41,7 +41,13 @@ def test_logs_has_the_kernels_messages_and_the_console(guest):
     assert log.count("for the kernel") == log.count("for the console") == 1
 
 
-def test_console_on_a_terminal_starts_a_shell_and_detaches(guest):
+@pytest.fixture
+def plain_shell(guest):
+    """This machine's own start-up file can take minutes in an emulator."""
+    guest.sh("rm -f /root/.bashrc")
+
+
+def test_console_on_a_terminal_starts_a_shell_and_detaches(guest, plain_shell):
     with Terminal() as terminal:
         modes = terminal.modes()
         with Background("console", guest.name, **terminal.as_controlling()) as console:
@@ -54,7 +60,7 @@ def test_console_on_a_terminal_starts_a_shell_and_detaches(guest):
     guest.check_alive()
 
 
-def test_console_detaches_at_the_end_of_its_input(guest):
+def test_console_detaches_at_the_end_of_its_input(guest, plain_shell):
     with Background("console", guest.name) as console:
         console.stdin.write(b"echo $((6 * 9))-piped\n")
         console.expect(b"54-piped")
@@ -96,7 +102,7 @@ def test_stop_lets_the_command_end_by_itself(before):
     script = "trap 'echo tidied; exit 5' TERM; echo listening; while :; do sleep 0.1; done"
     with detached("polite", "--", "sh", "-c", script) as polite:
         polite.await_log("\nlistening\n")
-        assert cokern("stop", "-t", "200", "polite").output() == "polite"
+        assert cokern("stop", "-t", "100", "polite").output() == "polite"
         assert not before.missing("folders")
         info = polite.await_end()
         assert (info["state"], info["reason"], info["exit_code"]) == ("exited", "stopped", 5)

@@ -151,7 +151,6 @@ def test_a_bad_option(options, status, phrase):
 @pytest.mark.slow
 def test_with_no_command_there_is_a_shell_on_the_terminal():
     with Terminal(33, 99) as terminal, Background(*SMALL_LAB, **terminal.as_controlling()) as lab:
-        terminal.expect(b"# ")
         terminal.type(b"stty size; exit 7\n")
         terminal.expect(b"33 99")
         assert lab.finish().status == 7

@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-DEADLINE = 240
+DEADLINE = 120
 USAGE = 2
 FAILED = 125
 KILLED = 137
