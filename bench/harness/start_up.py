@@ -101,15 +101,18 @@ def measure(lab: Lab) -> Report:
 
     before, after = before_boot(plain), after_boot(plain)
     all_stages = [*before, *boot(host, guest, log), *after]
+    # The short stage that cannot be split counts as busy.
+    busy = sum(stage.elapsed if stage.busy is None else stage.busy for stage in all_stages)
+    total = Stage("all stages", sum(stage.elapsed for stage in all_stages), busy)
     plain_boot = session_opens(plain) - plain.first(START).time
-    totals = [
-        Stage("all stages", sum(stage.elapsed for stage in all_stages), None),
-        Stage("the plain run", plain_boot + sum(stage.elapsed for stage in before + after), None),
-    ]
+    check = Stage("the plain run", plain_boot + sum(part.elapsed for part in before + after), None)
+
     table = [["stage", "elapsed", "busy", "waiting"]]
-    table += [stage.cells() for stage in all_stages + totals]
+    table += [stage.cells() for stage in (*all_stages, total, check)]
     figures: dict[str, object] = {
         "stages": [asdict(stage) for stage in all_stages],
-        "elapsed": totals[-1].elapsed,
+        "busy": busy,
+        "elapsed": total.elapsed,
+        "plain_elapsed": check.elapsed,
     }
     return Report("`run -- true`, in millions of instructions", table, figures)

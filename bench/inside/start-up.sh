@@ -1,5 +1,5 @@
 #!/bin/sh
-# start-up.sh [RUN OPTION...]: traces `cokern run`, and saves the traces in the current folder.
+# Traces `cokern run`, and saves the traces in the current folder.
 set -eu
 
 tracing=/sys/kernel/tracing
@@ -23,12 +23,12 @@ echo sched_switch sched_process_exec sys_enter_ioctl sys_exit_ioctl sys_enter_co
 guest_tracing="trace_clock=x86-tsc trace_event=sched_switch,sched_process_exec,printk:console"
 
 # This reads every file into the lab's RAM, and loads the host's modules.
-cokern run "$@" -- true
-cat --version >/dev/null
+cokern run -- true
+cat /dev/null
 dmesg >/dev/null
 
-traced plain cokern run "$@" -- true
-traced host cokern run "$@" --append "$guest_tracing" -- \
+traced plain cokern run -- true
+traced host cokern run --append "$guest_tracing" -- \
 	sh -c "echo 0 >$tracing/tracing_on; cat $tracing/trace; dmesg >&2" 2>/run/guest.log
 cp /run/output guest.trace
 cp /run/plain.trace /run/host.trace /run/guest.log .

@@ -176,7 +176,7 @@ static uint64_t tcp_bulk(unsigned int count)
 
 const struct operation ipc_operations[] = {
 	{ "pipe-round-trip", 200, pipe_round_trip },
-	{ "unix-round-trip", 100, unix_round_trip },
+	{ "unix-round-trip", 800, unix_round_trip },
 	{ "udp-round-trip", 80, udp_round_trip },
 	{ "tcp-round-trip", 60, tcp_round_trip },
 	{ "pipe-64k", 16, pipe_bulk },

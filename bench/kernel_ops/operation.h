@@ -15,7 +15,7 @@
 /**
  * struct operation - one row of the results
  * @name: how it is chosen and printed; NULL ends a table
- * @count: how many times one sample does it; enough for several ticks where RCU defers its work
+ * @count: how many times one sample does it; several ticks' worth where RCU or time slices matter
  * @sample: sets up, does it @count times, cleans up, and returns the nanoseconds of the middle part
  */
 struct operation {

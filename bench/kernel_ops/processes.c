@@ -79,6 +79,6 @@ static uint64_t context_switch(unsigned int count)
 const struct operation process_operations[] = {
 	{ "fork", 40, fork_exit },
 	{ "fork-exec", 6, fork_exec },
-	{ "context-switch", 50 * RING, context_switch },
+	{ "context-switch", 200 * RING, context_switch },
 	{},
 };
