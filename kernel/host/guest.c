@@ -37,7 +37,7 @@ int cokern_guest_lend_low_slot(struct cokern_guest *guest, struct cokern_range *
 	if (!guest->low_slot)
 		guest->low_slot = cokern_lowmem_take();
 	if (!guest->low_slot)
-		return -EBUSY;
+		return -ERESTARTSYS;
 	range->start = guest->low_slot;
 	range->size = COKERN_LOW_SLOT_SIZE;
 	return 0;

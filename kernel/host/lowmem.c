@@ -7,6 +7,7 @@
 #include <linux/bitmap.h>
 #include <linux/io.h>
 #include <linux/mutex.h>
+#include <linux/semaphore.h>
 #include <linux/sizes.h>
 #include <asm/apicdef.h>
 #include <asm/e820/api.h>
@@ -35,6 +36,7 @@ struct mp_decoy {
 
 static DEFINE_MUTEX(lowmem_lock);
 static DECLARE_BITMAP(free_slots, LOW_SLOTS);
+static struct semaphore free_count;
 static struct mp_decoy displaced_vectors;
 
 static phys_addr_t slot_address(unsigned int slot)
@@ -103,21 +105,23 @@ static void mp_decoy_install(void)
 	decoy->pointer.checksum = mp_checksum(&decoy->pointer, sizeof(decoy->pointer));
 }
 
-/* Returns a zeroed slot of COKERN_LOW_SLOT_SIZE bytes, or 0 if all are taken. */
-phys_addr_t cokern_lowmem_take(void)
+static phys_addr_t take_free_slot(void)
 {
-	phys_addr_t address = 0;
 	unsigned int slot;
 
 	mutex_lock(&lowmem_lock);
 	slot = find_first_bit(free_slots, LOW_SLOTS);
-	if (slot < LOW_SLOTS) {
-		__clear_bit(slot, free_slots);
-		address = slot_address(slot);
-		memset(phys_to_virt(address), 0, COKERN_LOW_SLOT_SIZE);
-	}
+	__clear_bit(slot, free_slots);
 	mutex_unlock(&lowmem_lock);
-	return address;
+
+	memset(phys_to_virt(slot_address(slot)), 0, COKERN_LOW_SLOT_SIZE);
+	return slot_address(slot);
+}
+
+/* Waits for a zeroed slot of COKERN_LOW_SLOT_SIZE bytes. Returns 0 if a signal comes first. */
+phys_addr_t cokern_lowmem_take(void)
+{
+	return down_interruptible(&free_count) ? 0 : take_free_slot();
 }
 
 void cokern_lowmem_give_back(phys_addr_t slot)
@@ -126,6 +130,7 @@ void cokern_lowmem_give_back(phys_addr_t slot)
 	memset(phys_to_virt(slot), 0, COKERN_LOW_SLOT_SIZE);
 	__set_bit((slot - LOW_START) / COKERN_LOW_SLOT_SIZE, free_slots);
 	mutex_unlock(&lowmem_lock);
+	up(&free_count);
 }
 
 int cokern_lowmem_init(void)
@@ -143,6 +148,7 @@ int cokern_lowmem_init(void)
 		pr_err("the firmware leaves too little RAM below 1 MiB\n");
 		return -ENOSPC;
 	}
+	sema_init(&free_count, bitmap_weight(free_slots, LOW_SLOTS));
 	mp_decoy_install();
 	return 0;
 }

@@ -213,7 +213,7 @@ int cokern_stub_init(void)
 {
 	stub_address = cokern_lowmem_take();
 	if (!stub_address)
-		return -ENOSPC;
+		return -EINTR;
 	memcpy(phys_to_virt(stub_address), cokern_stub_start, cokern_stub_end - cokern_stub_start);
 	stub = phys_to_virt(stub_address + STUB_DATA);
 	stub->apic_id = U32_MAX;

@@ -110,11 +110,12 @@ impl Guest {
 impl MainObserver for Guest {
     fn started(&self, child: Arc<Child>) {
         *self.main() = Some(child);
+        // The reading thread notices a broken connection.
+        let _ = self.send(AgentMessage::MainStarted);
     }
 
     fn exited(&self, status: u8) {
         *self.main() = None;
-        // The reading thread notices a broken connection.
         let _ = self.send(AgentMessage::MainExited(status));
     }
 }

@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Stdio};
+use std::sync::OnceLock;
 
 use cokern_protocol::frame::MAX_DATA;
 use cokern_protocol::{Command, DEFAULT_PATH, WindowSize};
@@ -56,6 +57,20 @@ pub struct Streams {
     pub terminal: Option<OwnedFd>,
 }
 
+struct Defaults {
+    env: Vec<(OsString, OsString)>,
+    dir: PathBuf,
+}
+
+static DEFAULTS: OnceLock<Defaults> = OnceLock::new();
+
+/// What every later command inherits.
+pub fn set_defaults(env: Vec<(OsString, OsString)>, dir: PathBuf) {
+    // A command that needs the directory reports a failure here.
+    let _ = std::fs::create_dir_all(&dir);
+    DEFAULTS.get_or_init(|| Defaults { env, dir });
+}
+
 pub fn start(command: &Command) -> Result<(Child, Streams), Error> {
     let mut process = prepare(command)?;
     let streams = match command.terminal {
@@ -100,12 +115,12 @@ fn shell() -> &'static OsStr {
 }
 
 fn prepare(command: &Command) -> Result<process::Command, Error> {
+    let defaults = DEFAULTS.get_or_init(|| Defaults {
+        env: Vec::new(),
+        dir: "/".into(),
+    });
     // Checked here because a failed spawn does not say whether the program or this was missing.
-    let directory = command.dir.as_deref().unwrap_or(Path::new("/"));
-    if command.main {
-        // As `docker run` does, and `docker exec` does not. A failure is reported just below.
-        let _ = std::fs::create_dir_all(directory);
-    }
+    let directory = command.dir.as_deref().unwrap_or(&defaults.dir);
     rustix::fs::open(
         directory,
         OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC,
@@ -130,7 +145,7 @@ fn prepare(command: &Command) -> Result<process::Command, Error> {
             OsStr::from_bytes(rustix::system::uname().nodename().to_bytes()),
         )
         .envs(command.terminal.map(|_| ("TERM", "xterm")))
-        .envs(command.env.iter().cloned());
+        .envs(defaults.env.iter().chain(&command.env).cloned());
     let has_terminal = command.terminal.is_some();
     let detach = move || {
         set_blocked_signals(&[]);

@@ -36,6 +36,7 @@ fn run() -> Result<Infallible, Failure> {
         mounts::apply(mount, &layers)?;
     }
     names::set_up(&config.hostname)?;
+    launch::set_defaults(config.env, config.dir);
     children::start_reaper().context("start a thread", failure::MORE_MEMORY)?;
     match config.channel {
         Channel::Vsock { token, host_port } => guest::serve(token, host_port),

@@ -1,15 +1,17 @@
 //! `cokern console`: this terminal, joined to the guest's /dev/hvc0.
 
 use std::io::{self, IsTerminal, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
 use cokern_protocol::client::RawMode;
-use cokern_supervisor::Name;
+use cokern_supervisor::{HeldSignals, Name, State};
+use rustix::event::{PollFd, PollFlags, poll};
 
-use crate::error::{Error, Result, failed};
+use crate::error::{Error, Result, failed, report};
 use crate::guest::Guest;
 
 /// Ctrl-], as in telnet and virsh.
@@ -25,7 +27,8 @@ pub struct Options {
 enum Event {
     Output(Vec<u8>),
     InputEnded,
-    Over,
+    Detached,
+    Closed,
 }
 
 fn chunks(mut source: impl Read) -> impl Iterator<Item = Vec<u8>> {
@@ -42,47 +45,43 @@ fn pass_input(mut console: UnixStream) -> Event {
         if console
             .write_all(&chunk[..detach.unwrap_or(chunk.len())])
             .is_err()
-            || detach.is_some()
         {
-            return Event::Over;
+            return Event::Closed;
+        }
+        if detach.is_some() {
+            return Event::Detached;
         }
     }
     Event::InputEnded
 }
 
-pub fn console(options: &Options) -> Result<u8> {
-    let guest = Guest::find_running(&options.name)?;
-    let Some(console) = guest.reach(|folder| UnixStream::connect(folder.console_socket())) else {
-        return Err(Error::NotRunning(
-            options.name.clone(),
-            guest.await_end(None),
-        ));
-    };
-    let on_terminal = io::stdin().is_terminal();
-    if on_terminal {
-        let _ = writeln!(
-            io::stderr(),
-            "Attached to {}. Enter starts a shell, and Ctrl-] detaches.",
-            options.name
-        );
-    }
-    let _raw_mode = on_terminal
+/// Returns whether it was the far end that closed.
+fn relay(console: UnixStream) -> Result<bool> {
+    let attach = failed("attach to the console");
+    // Dropped last, so that a signal takes its course only once the terminal is restored.
+    let signals = HeldSignals::hold(&[libc::SIGHUP, libc::SIGINT, libc::SIGTERM])
+        .map_err(failed("catch signals"))?;
+    let _raw_mode = io::stdin()
+        .is_terminal()
         .then(RawMode::enter)
         .transpose()
         .map_err(failed("set up the terminal"))?;
+    let (signalled, input_console) = (signals.as_fd().try_clone_to_owned())
+        .and_then(|signalled| Ok((signalled, console.try_clone()?)))
+        .map_err(attach)?;
 
     let (sender, events) = mpsc::sync_channel(16);
-    let (input_sender, input_console) = (
-        sender.clone(),
-        console
-            .try_clone()
-            .map_err(failed("attach to the console"))?,
-    );
+    let (input_sender, signal_sender) = (sender.clone(), sender.clone());
     thread::spawn(move || input_sender.send(pass_input(input_console)));
+    thread::spawn(move || {
+        let _ =
+            rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&signalled, PollFlags::IN)], None));
+        signal_sender.send(Event::Detached)
+    });
     thread::spawn(move || {
         chunks(console)
             .map(Event::Output)
-            .chain([Event::Over])
+            .chain([Event::Closed])
             .try_for_each(|event| sender.send(event))
     });
 
@@ -94,7 +93,33 @@ pub fn console(options: &Options) -> Result<u8> {
                 .and_then(|()| stdout.flush())
                 .map_err(Error::Output)?,
             Ok(Event::InputEnded) => patience = SILENCE,
-            Ok(Event::Over) | Err(_) => return Ok(0),
+            Ok(Event::Closed) => return Ok(true),
+            Ok(Event::Detached) | Err(_) => return Ok(false),
         }
+    }
+}
+
+pub fn console(Options { name }: &Options) -> Result<u8> {
+    let guest = Guest::find_running(name)?;
+    let console = guest.reach(|folder| UnixStream::connect(folder.console_socket()));
+    let (console, link) = console
+        .zip(guest.link())
+        .ok_or_else(|| guest.not_running())?;
+    if io::stdin().is_terminal() {
+        let _ = writeln!(
+            io::stderr(),
+            "Attached to {name}. Enter starts a shell, and Ctrl-] detaches."
+        );
+    }
+    if !relay(console)? {
+        return Ok(0);
+    }
+    match guest.explain_break(&link) {
+        Some(ending) if ending.state == State::Exited => {
+            report(&Error::Ended(name.clone(), ending));
+            Ok(0)
+        }
+        Some(ending) => Err(Error::Ended(name.clone(), ending)),
+        None => Err(Error::ConsoleClosed(name.clone())),
     }
 }

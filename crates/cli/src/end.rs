@@ -50,13 +50,17 @@ impl Leaving {
         Self { guest, link }
     }
 
-    fn see_out(self, grace: Duration) -> Guest {
+    fn see_out(self, grace: Duration) -> Result<Guest> {
         let supervisor = self.guest.record.supervisor;
         if !supervisor.wait(Some(grace + SUPERVISOR_PATIENCE)) {
             supervisor.signal(Signal::KILL);
         }
-        self.guest.await_end(self.link.as_ref());
-        self.guest
+        match self.guest.await_end(self.link.as_ref()) {
+            Ok(ending) if ending.stuck && self.link.is_some() => {
+                Err(Error::Ended(self.guest.record.name, ending))
+            }
+            _ => Ok(self.guest),
+        }
     }
 }
 
@@ -88,21 +92,21 @@ pub fn stop(options: &StopOptions) -> Result<u8> {
                 Request::Stop(options.time),
             ))
         },
-        |leaving| print(leaving.see_out(options.time).record.name),
+        |leaving| print(leaving.see_out(options.time)?.record.name),
     )
 }
 
 pub fn kill(names: &Names) -> Result<u8> {
     names.for_each(
         |name| Ok(Leaving::tell(Guest::find_running(name)?, Request::Kill)),
-        |leaving| print(leaving.see_out(Duration::ZERO).record.name),
+        |leaving| print(leaving.see_out(Duration::ZERO)?.record.name),
     )
 }
 
 pub fn wait(names: &Names) -> Result<u8> {
     names.for_each(
         |name| Guest::find(name).map(|guest| (guest.link(), guest)),
-        |(link, guest)| print(guest.await_end(link.as_ref()).exit_code),
+        |(link, guest)| print(guest.await_end(link.as_ref())?.exit_code),
     )
 }
 
@@ -121,7 +125,7 @@ pub fn remove(options: &RemoveOptions) -> Result<u8> {
         let Some(leaving) = leaving else {
             return Ok(());
         };
-        let Guest { registry, record } = leaving.see_out(Duration::ZERO);
+        let Guest { registry, record } = leaving.see_out(Duration::ZERO)?;
         registry.remove(&record.name, record.supervisor)?;
         print(record.name)
     })

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use cokern_supervisor::{Ending, Name};
+use cokern_supervisor::{Ending, FAILED, KILLED, Name};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -16,12 +16,16 @@ pub enum Error {
     NotRoot,
     #[error("cannot use {0:?} as the root: {1}; pass `host` or a folder")]
     Root(PathBuf, #[source] io::Error),
-    #[error("cannot lend {0} CPUs and exactly CPUs {1}; pass only one of --cpus and --cpuset-cpus")]
+    #[error("cannot obey both --cpus {0} and --cpuset-cpus {1}; pass only one of them")]
     CpusDisagree(u32, cokern_placement::CpuList),
     #[error("guest {0} is not running ({reason}); start another with `cokern run`", reason = .1.reason)]
     NotRunning(Name, Ending),
     #[error("cannot remove guest {0}: it is running; stop it first, or pass -f")]
     StillRunning(Name),
+    #[error(
+        "the console of guest {0} has closed: it was reset, or has too many clients; attach again"
+    )]
+    ConsoleClosed(Name),
     #[error("{0}")]
     Launch(String),
     #[error("cannot run a command in guest {0}: {1}")]
@@ -46,6 +50,20 @@ pub enum Error {
     Registry(#[from] cokern_supervisor::RegistryError),
     #[error(transparent)]
     Session(#[from] cokern_protocol::client::Error),
+}
+
+impl Error {
+    pub fn exit_status(&self) -> u8 {
+        match self {
+            Self::Ended(
+                _,
+                Ending {
+                    exit_code: KILLED, ..
+                },
+            ) => KILLED,
+            _ => FAILED,
+        }
+    }
 }
 
 /// For `map_err`.

@@ -1,11 +1,17 @@
 //! Finding a guest by name, for the verbs that act on one.
 
-use cokern_supervisor::{Ending, Link, Name, Record, Registry, Reply};
+use std::io;
+use std::time::Duration;
+
+use cokern_supervisor::{Ending, Folder, Link, Name, Record, Registry, RegistryError, Reply};
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
 use crate::error::{Error, Result};
 
 /// How often to look for a socket that a supervisor is about to make.
-const SOCKET_WAIT: std::time::Duration = std::time::Duration::from_millis(20);
+const SOCKET_WAIT: Duration = Duration::from_millis(20);
+/// A guest that takes a stream down with it is reported within this time.
+const NEWS_DELAY: Duration = Duration::from_secs(15);
 
 pub fn registry() -> Result<Registry> {
     if rustix::process::geteuid().is_root() {
@@ -38,12 +44,9 @@ impl Guest {
     }
 
     /// Tries `connect` until it works. `None` if the supervisor ends first.
-    pub fn reach<T>(
-        &self,
-        connect: impl Fn(&cokern_supervisor::Folder) -> std::io::Result<T>,
-    ) -> Option<T> {
+    pub fn reach<T>(&self, connect: impl Fn(&Folder) -> io::Result<T>) -> Option<T> {
         let folder = self.registry.folder(&self.record.name);
-        let mut patience = std::time::Duration::ZERO;
+        let mut patience = Duration::ZERO;
         while !self.record.supervisor.wait(Some(patience)) {
             if let Ok(connection) = connect(&folder) {
                 return Some(connection);
@@ -57,16 +60,45 @@ impl Guest {
         self.reach(|folder| Link::connect(&folder.control_socket()))
     }
 
-    /// Waits until the guest has ended and its CPUs and RAM are back.
-    pub fn await_end(&self, link: Option<&Link>) -> Ending {
-        let told = link.and_then(|link| {
-            std::iter::from_fn(|| link.receive()).find_map(|(reply, _)| match reply {
-                Reply::Ended(ending) => Some(ending),
-                _ => None,
-            })
-        });
+    /// Waits until the guest has ended and its CPUs and RAM are back. Fails for one that was
+    /// removed before it could be asked.
+    pub fn await_end(&self, link: Option<&Link>) -> Result<Ending> {
+        let told = link.and_then(news);
         self.record.supervisor.wait(None);
-        told.or_else(|| self.registry.get(&self.record.name).ok()?.ending)
-            .unwrap_or_else(Ending::supervisor_died)
+        let stored = || {
+            let record = self.registry.get(&self.record.name).ok()?;
+            record
+                .ending
+                .filter(|_| record.supervisor == self.record.supervisor)
+        };
+        (told.or_else(stored))
+            .or_else(|| link.map(|_| Ending::supervisor_died()))
+            .ok_or_else(|| RegistryError::Unknown(self.record.name.clone()).into())
     }
+
+    /// The error for a verb that finds the guest gone.
+    pub fn not_running(&self) -> Error {
+        self.await_end(None).map_or_else(
+            |error| error,
+            |ending| Error::NotRunning(self.record.name.clone(), ending),
+        )
+    }
+
+    /// A stream from the guest has broken. Returns the guest's ending, if that is why.
+    pub fn explain_break(&self, link: &Link) -> Option<Ending> {
+        let _ = set_socket_timeout(link, Timeout::Recv, Some(NEWS_DELAY));
+        news(link).or_else(|| {
+            self.record
+                .supervisor
+                .is_doomed()
+                .then(Ending::supervisor_died)
+        })
+    }
+}
+
+fn news(link: &Link) -> Option<Ending> {
+    std::iter::from_fn(|| link.receive()).find_map(|(reply, _)| match reply {
+        Reply::Ended(ending) => Some(ending),
+        _ => None,
+    })
 }

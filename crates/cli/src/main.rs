@@ -16,7 +16,6 @@ use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use cokern_supervisor::FAILED;
 
 use error::{Error, Result};
 
@@ -25,7 +24,7 @@ const BROKEN_PIPE: u8 = 141;
 
 /// Run stock Linux kernels side by side, each directly on its own cores and RAM
 #[derive(Parser)]
-#[command(name = "cokern", version)]
+#[command(name = "cokern", version, args_override_self = true)]
 struct Arguments {
     #[command(subcommand)]
     verb: Verb,
@@ -83,7 +82,7 @@ fn main() -> ExitCode {
         Err(Error::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => BROKEN_PIPE,
         Err(error) => {
             error::report(&error);
-            FAILED
+            error.exit_status()
         }
     })
 }

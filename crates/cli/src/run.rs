@@ -12,7 +12,9 @@ use cokern_kernels::{GUEST_MODULES, Kernel, OwnModule, Prefix, own_module};
 use cokern_log::Printable;
 use cokern_placement::{CpuList, CpuRequest, format_size, parse_size};
 use cokern_protocol::{Command, client};
-use cokern_supervisor::{Ending, FAILED, Name, Plan, RegistryError, Reply, Request, Spec, State};
+use cokern_supervisor::{
+    Ending, FAILED, Name, Plan, Process, RegistryError, Reply, Request, Spec, State,
+};
 
 use crate::error::{Error, Result, failed, print, report};
 use crate::session::SessionOptions;
@@ -20,11 +22,13 @@ use crate::supervisor::Supervisor;
 use crate::{guest, values};
 
 #[derive(clap::Args)]
-#[command(args_override_self = true)]
 pub struct Options {
     /// Leave it running; print its name and return once exec would work
     #[arg(short, long)]
     detach: bool,
+    /// Changes nothing: a foreground guest is always removed
+    #[arg(long, hide = true, conflicts_with = "detach")]
+    rm: bool,
     /// Its name, which is also its host name [default: a random one]
     #[arg(long)]
     name: Option<Name>,
@@ -86,10 +90,10 @@ pub fn run(options: Options) -> Result<u8> {
     }
 
     let prefix = Prefix::of_running_program()?;
+    cokern_host::load_modules(&prefix)?;
     let mut module_files = spec.kernel.module_files(GUEST_MODULES)?;
     module_files.push(own_module(&prefix, &spec.kernel, OwnModule::Guest)?);
     spec.module_files = module_files.into_iter().map(Into::into).collect();
-    cokern_host::load_modules(&prefix)?;
 
     let supervisor = Supervisor::spawn(&prefix, &spec)?;
     match (supervisor.await_boot()?, &spec.command) {
@@ -116,6 +120,10 @@ impl Options {
             self.session.interactive = true;
             self.session.tty |= io::stdin().is_terminal() && io::stdout().is_terminal();
         }
+        let mut command = Command {
+            main: true,
+            ..self.session.into_command(self.command)
+        };
         Ok(Spec {
             name: self
                 .name
@@ -134,10 +142,10 @@ impl Options {
             root: root_folder(self.root)?.into(),
             boot_timeout: self.boot_timeout,
             detach: self.detach,
-            command: (!idle).then(|| Command {
-                main: true,
-                ..self.session.into_command(self.command)
-            }),
+            owner: Process::with_id(std::process::id()).map_err(failed("read /proc"))?,
+            env: std::mem::take(&mut command.env),
+            dir: command.dir.take().map_or_else(|| "/".into(), Into::into),
+            command: (!idle).then_some(command),
         })
     }
 }
@@ -185,8 +193,16 @@ fn detach(supervisor: Supervisor, name: &Name) -> Result<u8> {
 fn run_attached(supervisor: Supervisor, name: &Name, command: &Command) -> Result<u8> {
     let outcome = match supervisor.ask(Request::Session) {
         (Reply::Session, Some(stream)) => client::attach(stream, command),
+        (Reply::Refused(why), _) => {
+            supervisor.await_exit();
+            return Err(Error::Refused(name.clone(), why));
+        }
         news => return explain_end(supervisor, name, news),
     };
+    if let Err(gave_up @ client::Error::GaveUp) = outcome {
+        supervisor.await_exit();
+        return Err(gave_up.into());
+    }
     let news = supervisor.ask(Request::Finish);
     match (outcome, &news.0) {
         (Err(client::Error::ConnectionLost), _)

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::builder::{OsStringValueParser, PathBufValueParser, TypedValueParser};
 use cokern_protocol::{Command, WindowSize};
 
 use crate::values;
@@ -19,8 +19,8 @@ pub struct SessionOptions {
     /// Set a variable; KEY alone passes on this shell's value
     #[arg(short, long, value_name = "KEY=VALUE", value_parser = OsStringValueParser::new().try_map(values::variable))]
     env: Vec<(OsString, Option<OsString>)>,
-    /// Where the command starts [default: /]
-    #[arg(short, long, value_name = "DIR")]
+    /// Where the command starts [default: /; for exec, the guest's]
+    #[arg(short, long, value_name = "DIR", value_parser = PathBufValueParser::new().try_map(values::absolute_path))]
     workdir: Option<PathBuf>,
 }
 

@@ -14,6 +14,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::retry_on_intr;
 use rustix::net::{Shutdown, shutdown};
+use rustix::process::Signal;
 
 use crate::error::{Result, failed};
 
@@ -60,6 +61,8 @@ impl Supervisor {
         ];
         retry_on_intr(|| poll(&mut polled, None)).map_err(failed("wait for the guest"))?;
         if !polled[0].revents().is_empty() {
+            // It may be deep in a launch, and its death gives everything back as well.
+            self.process.signal(Signal::KILL);
             self.hang_up();
         }
         drop(signals);

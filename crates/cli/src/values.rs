@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 /// About thirty years.
@@ -34,6 +35,13 @@ pub fn cpu_count(text: &str) -> Result<u32, String> {
     whole.parse().map_err(|_| {
         "a guest gets whole CPUs; give a count such as 2, or name them with --cpuset-cpus".into()
     })
+}
+
+pub fn absolute_path(path: PathBuf) -> Result<PathBuf, String> {
+    match path.is_absolute() {
+        true => Ok(path),
+        false => Err("give an absolute path in the guest, such as \"$PWD\"".into()),
+    }
 }
 
 /// `KEY=VALUE`, or `KEY` for this process's own value, if it has one.

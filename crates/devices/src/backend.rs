@@ -12,6 +12,8 @@ use std::process::{Child, ChildStderr, Command, Stdio};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
 
+use vmm_sys_util::signal::create_sigset;
+
 use crate::DeviceError;
 
 /// A longer line of a back end's is split.
@@ -63,11 +65,15 @@ impl Program {
             .stderr(Stdio::piped());
 
         let parent = getpid();
+        let sigterm = create_sigset(&[libc::SIGTERM]).map_err(io::Error::from)?;
         let prepare = move || {
             set_parent_process_death_signal(Some(Signal::KILL))?;
             if getppid() != Some(parent) {
                 return Err(io::ErrorKind::BrokenPipe.into());
             }
+            // At shutdown every process gets SIGTERM, and the guest needs its devices to stop.
+            // SAFETY: `sigterm` is initialized, and the old mask is not asked for.
+            unsafe { libc::sigprocmask(libc::SIG_BLOCK, &sigterm, std::ptr::null_mut()) };
             for &(_, number) in &passed {
                 // SAFETY: `listener` and `self` keep it open until the spawn has returned.
                 fcntl_setfd(unsafe { BorrowedFd::borrow_raw(number) }, FdFlags::empty())?;

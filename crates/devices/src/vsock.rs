@@ -46,12 +46,13 @@ pub struct Vsock {
 }
 
 impl Vsock {
-    /// Takes the lowest CID that no other guest or virtual machine has.
+    /// The search for a free CID starts from our process id, so that none is reused soon: when a
+    /// guest ends, vhost resets the host's connections to it only if its CID is still free.
     pub fn new(ram: &GuestRam) -> Result<Self, DeviceError> {
         let backend = Backend::new(Arc::clone(&ram.memory))?;
         keep_worker_apart(&backend);
         backend.set_owner()?;
-        let mut cid = FIRST_CID;
+        let mut cid = FIRST_CID + std::process::id();
         loop {
             match backend.set_guest_cid(cid.into()) {
                 Err(vhost::Error::IoctlError(error))

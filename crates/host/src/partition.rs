@@ -28,10 +28,6 @@ pub enum PartitionError {
     )]
     LendCpu(u32, #[source] io::Error),
     #[error(
-        "cannot start a guest: too many are booting, and none has RAM below 1 MiB to spare; try again when one is up"
-    )]
-    NoLowSlot,
-    #[error(
         "a CPU did not answer when stopped, so the guest's CPUs and RAM stay lent until a reboot"
     )]
     Stuck,
@@ -133,11 +129,11 @@ impl Partition {
         }
     }
 
-    /// RAM below 1 MiB, which is the guest's until [`Self::booted`].
+    /// RAM below 1 MiB, which is the guest's until [`Self::booted`]. Waits while all is taken.
     pub fn lend_low_slot(&self) -> Result<Range<u64>, PartitionError> {
         let mut slot = abi::cokern_range::default();
         ioctl(&self.device, abi::COKERN_LEND_LOW_SLOT, &mut slot)
-            .map_err(|_| PartitionError::NoLowSlot)?;
+            .map_err(|cause| PartitionError::Other("lend RAM below 1 MiB", cause))?;
         Ok(slot.start..slot.start + slot.size)
     }
 

@@ -15,7 +15,7 @@ mod tsc;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{env, process};
 
 use cokern_kernels::{Initramfs, Kernel, Prefix};
@@ -67,6 +67,8 @@ pub fn run(options: Options) -> Result<u8> {
             port_name: SESSION_PORT.into(),
         },
         mounts: files::mounts(&prefix.lab_root(), &folder)?,
+        env: variables(&options, &prefix),
+        dir: folder.clone(),
     };
     let mut initramfs = Initramfs::base(
         &prefix.libexec("cokern-agent"),
@@ -96,7 +98,7 @@ pub fn run(options: Options) -> Result<u8> {
             read_only: false,
         },
     ];
-    let command = command(&options, &prefix, folder.clone());
+    let command = command(&options);
     let machine = Machine::start(&plan, boot, &prefix.libexec("virtiofsd"), &shares, command)?;
     Ok(machine.finish(options.timeout)?)
 }
@@ -107,7 +109,7 @@ fn qemu_version() -> io::Result<QemuVersion> {
         .ok_or_else(|| io::Error::other("it prints no version"))
 }
 
-fn command(options: &Options, prefix: &Prefix, folder: PathBuf) -> Command {
+fn variables(options: &Options, prefix: &Prefix) -> Vec<(OsString, OsString)> {
     let mut path = OsString::from(prefix.root().join("bin"));
     path.extend([":", DEFAULT_PATH].map(OsString::from));
     let mut env = vec![("PATH".into(), path)];
@@ -115,13 +117,16 @@ fn command(options: &Options, prefix: &Prefix, folder: PathBuf) -> Command {
         // The lab's clock leaps whenever all its CPUs wait for a file.
         env.push(("COKERN_BOOT_TIMEOUT".into(), "86400".into()));
     }
+    env
+}
+
+fn command(options: &Options) -> Command {
     let interactive = io::stdin().is_terminal() && io::stdout().is_terminal();
     Command {
         args: options.command.clone(),
-        env,
-        dir: Some(folder),
         stdin: true,
         terminal: interactive.then(WindowSize::current),
         main: true,
+        ..Command::default()
     }
 }

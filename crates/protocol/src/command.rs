@@ -15,7 +15,7 @@ pub struct Command {
     pub args: Vec<OsString>,
     /// Applied in order, after `PATH`, `HOME`, `HOSTNAME` and, with a terminal, `TERM`.
     pub env: Vec<(OsString, OsString)>,
-    /// Where it starts; `/` by default.
+    /// Where it starts, if not in [`BootConfig::dir`](crate::BootConfig::dir).
     #[serde(with = "optional_path")]
     pub dir: Option<PathBuf>,
     /// Whether the client's input reaches it.

@@ -1,5 +1,6 @@
 //! The file in the initramfs that tells the agent what machine to set up.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,11 @@ pub struct BootConfig {
     pub channel: Channel,
     /// Made in order, once the root and the kernel's own file systems are in place.
     pub mounts: Vec<Mount>,
+    /// Every command's variables, before its own.
+    pub env: Vec<(OsString, OsString)>,
+    /// Where a command starts unless it says otherwise. It is created if it is missing.
+    #[serde(with = "path")]
+    pub dir: PathBuf,
 }
 
 /// How sessions reach the agent.
@@ -77,6 +83,8 @@ impl BootConfig {
             hostname: hostname.into(),
             channel: Channel::Vsock { token, host_port },
             mounts: Vec::new(),
+            env: Vec::new(),
+            dir: "/".into(),
         }
     }
 

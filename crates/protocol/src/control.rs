@@ -37,6 +37,8 @@ pub enum HostMessage {
 pub enum AgentMessage {
     /// The clock is set and sessions are served.
     Ready,
+    /// The main command is running. One that cannot be started only exits.
+    MainStarted,
     /// The main command's exit status. Its session may still have output to deliver.
     MainExited(u8),
 }
@@ -75,6 +77,7 @@ impl AgentMessage {
         match self {
             Self::Ready => join(128, 0),
             Self::MainExited(status) => join(129, status.into()),
+            Self::MainStarted => join(130, 0),
         }
     }
 
@@ -83,6 +86,7 @@ impl AgentMessage {
         match (kind, u8::try_from(value)) {
             (128, Ok(0)) => Ok(Self::Ready),
             (129, Ok(status)) => Ok(Self::MainExited(status)),
+            (130, Ok(0)) => Ok(Self::MainStarted),
             _ => Err(Error::Unknown { kind, value }),
         }
     }

@@ -1,7 +1,7 @@
 //! Both ends of the vsock connections between a host and a guest's agent.
 //!
 //! Any user of the host can open a vsock, but only root can bind a port below 1024, and only the
-//! guest's supervisor and its clients know the token. The agent asks for both.
+//! guest's supervisor knows the token. The agent asks for both.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};

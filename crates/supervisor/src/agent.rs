@@ -1,7 +1,7 @@
 //! The supervisor's dealings with the guest's agent.
 
 use std::fs::File;
-use std::io::{self, PipeReader};
+use std::io::{self, PipeReader, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::thread;
@@ -95,9 +95,8 @@ impl Agent {
         thread::spawn(move || match connect_to_agent(cid, &token) {
             Ok(stream) => client.send(&Reply::Session, Some(stream.as_fd())),
             Err(cause) => {
-                let refusal = format!(
-                    "its agent does not answer: {cause}; see `cokern logs`, or end it with `cokern kill`"
-                );
+                let refusal =
+                    format!("its agent does not answer: {cause}; its kernel may have hung");
                 client.send(&Reply::Refused(refusal), None);
             }
         });
@@ -107,10 +106,19 @@ impl Agent {
     pub fn run_detached(&self, command: Command) -> io::Result<PipeReader> {
         let (cid, token) = (self.cid, self.token.clone());
         let (reader, writer) = io::pipe()?;
-        let output = File::from(OwnedFd::from(writer));
-        // The control connection brings the status, and its absence tells of a failure here.
+        let mut output = File::from(OwnedFd::from(writer));
+        let record = move |output: &File| -> Result<u8, Box<dyn std::error::Error>> {
+            Ok(client::record(
+                connect_to_agent(cid, &token)?,
+                &command,
+                output.try_clone()?,
+            )?)
+        };
+        // The status comes over the control connection.
         thread::spawn(move || {
-            connect_to_agent(cid, &token).map(|stream| client::record(stream, &command, output))
+            record(&output).or_else(|cause| {
+                writeln!(output, "cokern: cannot follow its command: {cause}").map(|()| 0)
+            })
         });
         Ok(reader)
     }

@@ -1,6 +1,7 @@
 //! The commands that are connected to this supervisor.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use rustix::net::{SocketFlags, accept_with};
 
 use crate::link::{self, Link, Reply, Request};
+use crate::{Folder, Record};
 
 pub type ClientId = u64;
 
@@ -68,10 +70,13 @@ impl Clients {
         }
     }
 
-    pub fn tell_all(&mut self, reply: &Reply, descriptor: Option<BorrowedFd<'_>>) {
+    /// Tells everyone who is connected how the guest ended, if it has, and hangs up on them.
+    pub fn announce(&mut self, record: &Record, folder: &Folder) {
+        let Some(ending) = &record.ending else { return };
+        let log = File::open(folder.log()).ok();
         self.accept();
-        for link in self.links.values() {
-            link.send(reply, descriptor);
+        for link in std::mem::take(&mut self.links).values() {
+            link.send(&Reply::Ended(ending.clone()), log.as_ref().map(File::as_fd));
         }
     }
 }

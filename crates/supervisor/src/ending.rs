@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// The exit status where cokern or the guest's kernel failed.
 pub const FAILED: u8 = 125;
 /// As a shell reports SIGKILL.
-const KILLED: u8 = 137;
+pub const KILLED: u8 = 137;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -32,6 +32,8 @@ pub struct Ending {
     pub state: State,
     pub reason: String,
     pub exit_code: u8,
+    /// A CPU did not stop, so nothing has come back.
+    pub stuck: bool,
 }
 
 impl Ending {
@@ -40,6 +42,7 @@ impl Ending {
             state: State::Exited,
             reason: reason.to_string(),
             exit_code,
+            stuck: false,
         }
     }
 
@@ -52,6 +55,7 @@ impl Ending {
             state: State::Crashed,
             reason: reason.to_string(),
             exit_code: FAILED,
+            stuck: false,
         }
     }
 

@@ -12,7 +12,7 @@ use cokern_devices::{Device, GuestRam, Transport, Vsock};
 use cokern_host::Partition;
 use cokern_kernels::{Initramfs, Kernel, Prefix};
 use cokern_log::LogFile;
-use cokern_placement::{format_size, gather};
+use cokern_placement::gather;
 use cokern_protocol::vsock::Listener;
 use cokern_protocol::{BootConfig, CONFIG_PATH, ROOT_TAG, Token, host_layers, is_shown};
 use rustix::fs::{OFlags, fcntl_setfl};
@@ -22,9 +22,6 @@ use vmm_sys_util::eventfd::{EFD_CLOEXEC, EFD_NONBLOCK, EventFd};
 use crate::agent::Agent;
 use crate::guest_log::GuestLog;
 use crate::{Extent, Folder, Plan, Record, Registry, Spec};
-
-/// Beyond its image and its initramfs, the least RAM in which a kernel gets to run the agent.
-const HEADROOM: u64 = 48 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LaunchError {
@@ -52,12 +49,6 @@ pub enum LaunchError {
         "cannot boot {0}: this machine runs in x2APIC mode, and that kernel lacks CONFIG_X86_X2APIC; build it with that"
     )]
     NoX2apic(String),
-    #[error("cannot boot {release} in {}: it needs at least {}; raise --memory", format_size(*.memory), format_size(*.least))]
-    TooSmall {
-        release: String,
-        memory: u64,
-        least: u64,
-    },
     #[error("cannot {0}: {1}")]
     Io(&'static str, #[source] io::Error),
 }
@@ -169,6 +160,7 @@ fn initramfs(
     port: u32,
 ) -> Result<Vec<u8>, LaunchError> {
     let mut config = BootConfig::guest(spec.name.as_str(), token, port);
+    (config.env, config.dir) = (spec.env.clone(), spec.dir.clone().into());
     if spec.root == "/" {
         show_host_files(&mut config, &spec.kernel)?;
     }
@@ -227,18 +219,6 @@ fn lend(
     let _placement = registry.lock_placement()?;
     let plan = Plan::new(spec, &registry.list_at_once()?)?;
     let needs = Needs::new(&plan.image, initramfs_size);
-    if plan.memory < needs.run() + HEADROOM {
-        let (release, memory, least) = (
-            spec.kernel.release.clone(),
-            plan.memory,
-            needs.run() + HEADROOM,
-        );
-        return Err(LaunchError::TooSmall {
-            release,
-            memory,
-            least,
-        });
-    }
     (record.cpus, record.memory) = (plan.cpus.clone(), plan.memory);
     registry.folder(&spec.name).save(record)?;
 

@@ -9,6 +9,7 @@ mod ending;
 mod guest_log;
 mod launch;
 mod link;
+mod main_command;
 mod name;
 mod plan;
 mod process;
@@ -19,7 +20,7 @@ mod spec;
 mod supervise;
 mod watch;
 
-pub use ending::{Ending, FAILED, State};
+pub use ending::{Ending, FAILED, KILLED, State};
 pub use link::{Link, Reply, Request};
 pub use name::Name;
 pub use plan::{Plan, PlanError};

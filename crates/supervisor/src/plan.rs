@@ -2,12 +2,16 @@
 
 use std::path::Path;
 
+use cokern_boot::Needs;
 use cokern_kernels::Image;
 use cokern_placement::{
-    CpuError, CpuList, HostMemory, MemoryError, ReadError, Topology, choose_cpus,
+    CpuError, CpuList, HostMemory, MemoryError, ReadError, Topology, choose_cpus, format_size,
 };
 
 use crate::{Record, Spec};
+
+/// Beyond its unpacked image, the least RAM in which a kernel gets to run the agent.
+const HEADROOM: u64 = 56 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PlanError {
@@ -21,6 +25,12 @@ pub enum PlanError {
     Kernel(#[from] cokern_kernels::Error),
     #[error(transparent)]
     Arguments(#[from] cokern_boot::ArgumentError),
+    #[error("cannot boot {release} in {}: it needs at least {}; raise --memory", format_size(*.memory), format_size(*.least))]
+    TooSmall {
+        release: String,
+        memory: u64,
+        least: u64,
+    },
 }
 
 pub struct Plan {
@@ -54,6 +64,14 @@ impl Plan {
         let cpus = choose_cpus(&topology, &spec.cpus, spec.split_cores, &owners)?;
         let host_memory = HostMemory::read(Path::new("/"))?;
         let memory = host_memory.check(spec.memory)?;
+        let least = Needs::new(&image, 0).run() + HEADROOM;
+        if memory < least {
+            return Err(PlanError::TooSmall {
+                release: spec.kernel.release.clone(),
+                memory,
+                least,
+            });
+        }
         Ok(Self {
             nodes: topology.nodes_of(&cpus),
             cpus,

@@ -9,7 +9,7 @@ use cokern_placement::CpuRequest;
 use cokern_protocol::Command;
 use serde::{Deserialize, Serialize};
 
-use crate::Name;
+use crate::{Name, Process};
 
 /// Paths are absolute. They are `OsString`s because serde takes only UTF-8 in a `PathBuf`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -25,6 +25,11 @@ pub struct Spec {
     pub root: OsString,
     pub boot_timeout: Duration,
     pub detach: bool,
+    /// The `cokern run` that asks.
+    pub owner: Process,
+    /// What every command in the guest inherits.
+    pub env: Vec<(OsString, OsString)>,
+    pub dir: OsString,
     /// `None` only for a detached guest, which then idles.
     pub command: Option<Command>,
 }

@@ -38,7 +38,7 @@ fn first_record(spec: &Spec) -> io::Result<Record> {
         extents: Vec::new(),
         cid: None,
         supervisor: Process::with_id(std::process::id())?,
-        owner: Some(Process::with_id(std::os::unix::process::parent_id())?),
+        owner: Some(spec.owner),
         ending: None,
     })
 }
@@ -46,12 +46,29 @@ fn first_record(spec: &Spec) -> io::Result<Record> {
 fn claim_and_run(spec: &Spec, owner: &Arc<Link>) -> Result<(), LaunchError> {
     let registry = Registry::default();
     let mut record = first_record(spec).map_err(|cause| LaunchError::Io("read /proc", cause))?;
-    registry.claim(&record)?;
-    let outcome = run(spec, &registry, &mut record, owner);
-    // Only a guest that has been detached outlives its supervisor.
-    if record.owner.is_some() {
-        registry.remove(&spec.name, record.supervisor)?;
+    // A retry of that `cokern run` may already be on its way to this name.
+    if spec.owner.is_doomed() {
+        return Ok(());
     }
+    let folder = registry.claim(&record)?;
+    // So that a panic of ours is in the log.
+    if let Ok(log) = File::options().append(true).open(folder.log()) {
+        let _ = rustix::stdio::dup2_stderr(log);
+    }
+    let forget_unless_detached = |record: &Record| match record.owner {
+        Some(_) => registry.remove(&spec.name, record.supervisor),
+        None => Ok(()),
+    };
+
+    let mut clients =
+        Clients::listen(&folder.control_socket(), Arc::clone(owner)).map_err(|cause| {
+            let _ = forget_unless_detached(&record);
+            LaunchError::Io("make the supervisor's socket", cause)
+        })?;
+    let outcome = run(spec, &registry, &mut record, &mut clients);
+    forget_unless_detached(&record)?;
+    // For those who came while the CPUs and RAM went back.
+    clients.announce(&record, &folder);
     outcome
 }
 
@@ -59,11 +76,9 @@ fn run(
     spec: &Spec,
     registry: &Registry,
     record: &mut Record,
-    owner: &Arc<Link>,
+    clients: &mut Clients,
 ) -> Result<(), LaunchError> {
     let folder = registry.folder(&spec.name);
-    let mut clients = Clients::listen(&folder.control_socket(), Arc::clone(owner))
-        .map_err(|cause| LaunchError::Io("make the supervisor's socket", cause))?;
     let mut guest = launch(spec, registry, record)?;
 
     let termination = HeldSignals::hold(&[libc::SIGTERM])
@@ -73,22 +88,21 @@ fn run(
         &folder,
         record,
         &mut guest,
-        &mut clients,
+        clients,
         termination.as_fd(),
     )
     .run();
     // Unblocked, a SIGTERM that we have obeyed would cut the rest short.
     std::mem::forget(termination);
 
-    let ending = stop(&mut guest, cause);
+    record.ending = Some(stop(&mut guest, cause));
     // One that ends before `run -d` has returned stays too, for its log.
     if spec.detach && clients.has_owner() {
         record.owner = None;
     }
-    record.ending = Some(ending.clone());
     let saved = folder.save(record);
-    let log = File::open(folder.log()).ok();
-    clients.tell_all(&Reply::Ended(ending), log.as_ref().map(File::as_fd));
+    // Before the devices go, so that whoever loses a session has the reason already.
+    clients.announce(record, &folder);
     Ok(saved?)
 }
 
@@ -101,6 +115,9 @@ fn stop(guest: &mut Guest, cause: Cause) -> Ending {
     };
     match stopped {
         Ok(()) => ending,
-        Err(stuck) => Ending::crashed(format_args!("{}; {stuck}", ending.reason)),
+        Err(stuck) => Ending {
+            stuck: true,
+            ..Ending::crashed(format_args!("{}; {stuck}", ending.reason))
+        },
     }
 }

@@ -3,8 +3,7 @@
 //! Once the guest is up there is no timer, so an idle supervisor never wakes.
 
 use std::convert::Infallible;
-use std::io::{PipeReader, Read};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use cokern_devices::GuestState;
@@ -14,6 +13,7 @@ use rustix::io::Errno;
 
 use crate::clients::{ClientId, Clients, OWNER};
 use crate::launch::Guest;
+use crate::main_command::MainCommand;
 use crate::{Ending, FAILED, Folder, Record, Reply, Request, Spec};
 
 /// How long a guest whose command is over gets to power off.
@@ -58,6 +58,8 @@ enum Phase {
     Kernel,
     /// Until the agent is ready.
     Agent,
+    /// Until a detached command has started.
+    Command,
     Ready,
 }
 
@@ -73,9 +75,7 @@ pub struct Watch<'a> {
     /// At this time the guest is ended, in this way.
     deadline: Option<(Instant, Ending)>,
     awaiting_sessions: Vec<ClientId>,
-    /// A detached command's, until it ends.
-    output: Option<PipeReader>,
-    command_status: Option<u8>,
+    command: MainCommand,
     asked_to_stop: bool,
 }
 
@@ -98,8 +98,7 @@ impl<'a> Watch<'a> {
             phase: Phase::Kernel,
             deadline: None,
             awaiting_sessions: Vec::new(),
-            output: None,
-            command_status: None,
+            command: MainCommand::default(),
             asked_to_stop: false,
         }
     }
@@ -127,7 +126,7 @@ impl<'a> Watch<'a> {
                 return Err(Cause::Panic);
             }
             if let Some((_, ending)) = self.deadline.take_if(|(due, _)| *due <= now) {
-                return end(self.as_its_command_ended().unwrap_or(ending));
+                return end(self.command.ending(self.asked_to_stop).unwrap_or(ending));
             }
         }
     }
@@ -146,11 +145,7 @@ impl<'a> Watch<'a> {
                 .alarms()
                 .map(|(index, alarm)| (Source::Device(index), alarm)),
         );
-        sources.extend(
-            self.output
-                .as_ref()
-                .map(|pipe| (Source::Output, pipe.as_fd())),
-        );
+        sources.extend(self.command.output().map(|pipe| (Source::Output, pipe)));
         sources.extend((!self.asked_to_stop).then_some((Source::Termination, self.termination)));
         sources.extend(
             self.clients
@@ -192,7 +187,11 @@ impl<'a> Watch<'a> {
                     self.guest.log.note(&line);
                 }
             }
-            Source::Output => self.on_output()?,
+            Source::Output => {
+                if self.command.copy_output(&mut self.guest.log)? {
+                    self.power_off();
+                }
+            }
             Source::Termination => self.stop(STOP_SIGNAL_GRACE)?,
             Source::Client(id) => self.on_client(id)?,
             Source::NewClient => self.clients.accept(),
@@ -212,20 +211,9 @@ impl<'a> Watch<'a> {
         }
     }
 
-    fn as_its_command_ended(&self) -> Option<Ending> {
-        let status = self.command_status?;
-        Some(match self.asked_to_stop {
-            true => Ending::exited("stopped", status),
-            false => Ending::exited(
-                format_args!("its command exited with status {status}"),
-                status,
-            ),
-        })
-    }
-
     /// The guest has powered off or rebooted. Under its command's feet, that is a failure.
     fn as_it_went_down(&self, how: &str) -> Ending {
-        self.as_its_command_ended().unwrap_or_else(|| {
+        self.command.ending(self.asked_to_stop).unwrap_or_else(|| {
             match (self.asked_to_stop, &self.spec.command) {
                 (true, _) => Ending::exited("stopped", 0),
                 (false, None) => Ending::exited(how, 0),
@@ -254,20 +242,30 @@ impl<'a> Watch<'a> {
     }
 
     fn on_agent(&mut self) -> Result<(), Cause> {
-        match self.guest.agent.read()? {
-            Some(AgentMessage::Ready) if self.phase == Phase::Agent => self.on_ready()?,
-            Some(AgentMessage::MainExited(status)) => self.command_status = Some(status),
+        match (self.guest.agent.read()?, self.phase) {
+            (Some(AgentMessage::Ready), Phase::Agent) => match &self.spec.command {
+                Some(command) if self.spec.detach => {
+                    self.phase = Phase::Command;
+                    self.command
+                        .record_from(self.guest.agent.run_detached(command.clone())?);
+                }
+                _ => self.on_ready(),
+            },
+            (Some(AgentMessage::MainStarted), phase) => {
+                self.command.started = true;
+                if phase == Phase::Command {
+                    self.on_ready();
+                }
+            }
+            (Some(AgentMessage::MainExited(status)), _) => self.command.status = Some(status),
             _ => {}
         }
         Ok(())
     }
 
-    fn on_ready(&mut self) -> Result<(), Cause> {
+    fn on_ready(&mut self) {
         self.phase = Phase::Ready;
         self.deadline = None;
-        if let Some(command) = self.spec.command.as_ref().filter(|_| self.spec.detach) {
-            self.output = Some(self.guest.agent.run_detached(command.clone())?);
-        }
         self.clients.tell(OWNER, &Reply::Ready);
         for link in self
             .awaiting_sessions
@@ -276,22 +274,6 @@ impl<'a> Watch<'a> {
         {
             self.guest.agent.open_session(link);
         }
-        Ok(())
-    }
-
-    fn on_output(&mut self) -> Result<(), Cause> {
-        let Some(pipe) = &mut self.output else {
-            return Ok(());
-        };
-        let mut chunk = [0; 16 << 10];
-        match pipe.read(&mut chunk)? {
-            0 => {
-                self.output = None;
-                self.power_off();
-            }
-            count => self.guest.log.append(&chunk[..count]),
-        }
-        Ok(())
     }
 
     fn on_client(&mut self, id: ClientId) -> Result<(), Cause> {

@@ -30,6 +30,11 @@ pub struct Sender {
 }
 
 impl Sender {
+    /// Ends both directions, which wakes the reading half.
+    pub fn hang_up(&self) {
+        let _ = rustix::net::shutdown(&self.stream, rustix::net::Shutdown::Both);
+    }
+
     /// A failure is left for the reading half to find, after whatever the agent sent before it.
     pub fn send(&self, frame: &Frame<'_>) {
         let mut buffer = self.buffer.lock().unwrap_or_else(PoisonError::into_inner);

@@ -13,6 +13,9 @@ use super::connection::Sender;
 use crate::frame::{Frame, INPUT_WINDOW, MAX_DATA};
 use crate::{Command, WindowSize};
 
+/// As with Docker, this is the way out where the far end has hung.
+const INTERRUPTIONS_TO_GIVE_UP: usize = 3;
+
 /// Dropping it ends the thread. That is not awaited: where another process reads the same input,
 /// a read can block even after a poll.
 pub struct Forwarder(Arc<Shared>);
@@ -20,6 +23,7 @@ pub struct Forwarder(Arc<Shared>);
 struct Shared {
     credit: AtomicUsize,
     stopped: AtomicBool,
+    interruptions: AtomicUsize,
     changed: OwnedFd,
 }
 
@@ -32,6 +36,7 @@ impl Forwarder {
         let shared = Arc::new(Shared {
             credit: AtomicUsize::new(INPUT_WINDOW),
             stopped: AtomicBool::new(false),
+            interruptions: AtomicUsize::new(0),
             changed: eventfd(0, EventfdFlags::CLOEXEC)?,
         });
         let forwarder = Self(Arc::clone(&shared));
@@ -45,6 +50,10 @@ impl Forwarder {
             (credit + count as usize).min(INPUT_WINDOW)
         });
         self.wake();
+    }
+
+    pub fn has_given_up(&self) -> bool {
+        self.0.interruptions.load(SeqCst) >= INTERRUPTIONS_TO_GIVE_UP
     }
 
     fn wake(&self) {
@@ -86,6 +95,12 @@ fn forward(
         }
         let mut number = [0];
         if signalled && read(signals, &mut number) == Ok(1) {
+            if matches!(number[0].into(), libc::SIGINT | libc::SIGTERM)
+                && shared.interruptions.fetch_add(1, SeqCst) + 1 == INTERRUPTIONS_TO_GIVE_UP
+            {
+                sender.hang_up();
+                return Ok(());
+            }
             sender.send(&match number[0].into() {
                 libc::SIGWINCH => Frame::Resize(WindowSize::current()),
                 _ => Frame::Signal(number[0]),

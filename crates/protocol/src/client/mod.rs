@@ -22,6 +22,8 @@ use signals::Signals;
 pub enum Error {
     #[error("the connection to the agent was lost before the command ended")]
     ConnectionLost,
+    #[error("gave up on the command at the third SIGINT or SIGTERM")]
+    GaveUp,
     #[error(
         "the agent speaks version {0} of the protocol, not {VERSION}; use the cokern that started it"
     )]
@@ -54,9 +56,17 @@ pub fn attach(stream: OwnedFd, command: &Command) -> Result<u8, Error> {
     connection.start(command)?;
     let forwarder =
         Forwarder::start(connection.sender(), signals.queue(), command).map_err(Error::Attach)?;
-    connection.relay(io::stdout().as_fd(), io::stderr().as_fd(), |count| {
-        forwarder.grant(count)
-    })
+    connection
+        .relay(io::stdout().as_fd(), io::stderr().as_fd(), |count| {
+            forwarder.grant(count)
+        })
+        .map_err(|error| {
+            if forwarder.has_given_up() {
+                Error::GaveUp
+            } else {
+                error
+            }
+        })
 }
 
 /// Runs `command`, writes both its outputs to `log`, and returns its exit status. If it has an
