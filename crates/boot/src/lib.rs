@@ -12,6 +12,7 @@ mod zero_page;
 pub use arguments::{ArgumentError, ExtraArguments, command_line};
 pub use layout::{Layout, LayoutError, Needs};
 pub use load::{Guest, LoadError, load};
+pub use zero_page::{SEED_SIZE, seed_address};
 
 const PAGE: u64 = 4 << 10;
 const LARGE_PAGE: u64 = 2 << 20;

@@ -39,7 +39,7 @@ pub struct Guest<'a> {
     /// The first is the CPU that boots.
     pub apic_ids: &'a [u32],
     pub spare_apic_id: u32,
-    pub seed: &'a [u8],
+    pub seed: [u8; zero_page::SEED_SIZE],
 }
 
 /// `ram` is zeroed, and its offsets are physical addresses.
@@ -61,7 +61,7 @@ pub fn load(ram: &File, layout: &Layout, guest: &Guest<'_>) -> Result<cokern_sta
     let mapped = [FIRST_MIB, layout.reserved.clone(), layout.kernel.clone()];
     let page_tables = paging::identity_map(layout.page_tables().start, &mapped);
     let zero_page = zero_page::zero_page(guest.image.header, layout, &guest.low_slot, rsdp);
-    let setup_data = zero_page::setup_data(layout, guest.extents, guest.seed);
+    let setup_data = zero_page::setup_data(layout, guest.extents, &guest.seed);
     let command_line = [guest.command_line.as_bytes(), b"\0"].concat();
 
     put("ACPI tables", layout.acpi(), &tables)?;

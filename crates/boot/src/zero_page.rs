@@ -17,7 +17,8 @@ const E820_RAM: u32 = 1;
 const E820_RESERVED: u32 = 2;
 const SETUP_RNG_SEED: u32 = 9;
 const UNREGISTERED_LOADER: u8 = 0xff;
-const SETUP_DATA_HEADER: usize = 16;
+const SETUP_DATA_HEADER: u64 = 16;
+pub const SEED_SIZE: usize = 32;
 
 fn halves(value: u64) -> (u32, u32) {
     ((value & 0xffff_ffff) as u32, (value >> 32) as u32)
@@ -57,24 +58,25 @@ pub fn zero_page(
     page
 }
 
-/// The list: the RAM, then a seed so that nothing waits for entropy. Where entries overlap,
-/// Linux lets the reserved one win.
-pub fn setup_data(layout: &Layout, extents: &[Range<u64>], seed: &[u8]) -> Vec<u8> {
+/// The list: a seed so that nothing waits for entropy, then the RAM. Where entries overlap, Linux
+/// lets the reserved one win.
+pub fn setup_data(layout: &Layout, extents: &[Range<u64>], seed: &[u8; SEED_SIZE]) -> Vec<u8> {
     let mut map = Vec::new();
     for extent in extents {
         map.extend([extent.start, extent.end - extent.start].as_bytes());
         map.extend(E820_RAM.as_bytes());
     }
-    let seed_offset = (SETUP_DATA_HEADER + map.len()).next_multiple_of(8);
+    let map_node = seed_address(layout) + SEED_SIZE as u64;
+    [
+        node(map_node, SETUP_RNG_SEED, seed),
+        node(0, SETUP_E820_EXT, &map),
+    ]
+    .concat()
+}
 
-    let mut list = node(
-        layout.setup_data().start + seed_offset as u64,
-        SETUP_E820_EXT,
-        &map,
-    );
-    list.resize(seed_offset, 0);
-    list.extend(node(0, SETUP_RNG_SEED, seed));
-    list
+/// Linux erases the seed just after its first messages: the earliest sign that it has unpacked.
+pub fn seed_address(layout: &Layout) -> u64 {
+    layout.setup_data().start + SETUP_DATA_HEADER
 }
 
 fn node(next: u64, kind: u32, data: &[u8]) -> Vec<u8> {
@@ -120,13 +122,16 @@ mod tests {
     }
 
     #[test]
-    fn the_most_extents_fit_in_one_page_with_the_seed_after_them() {
+    fn the_most_extents_fit_in_one_page_after_the_seed() {
         let layout = high_layout();
         let extents: Vec<_> = (0..120).map(|n| n << 30..(n << 30) + (2 << 20)).collect();
         let list = setup_data(&layout, &extents, &[7; 32]);
         assert!(list.len() <= 4096);
-        let next = u64::from_le_bytes(list[..8].try_into().unwrap()) - layout.setup_data().start;
-        assert_eq!(next, 16 + 120 * 20);
-        assert_eq!(list[16 + 120 * 20..], node(0, SETUP_RNG_SEED, &[7; 32]));
+        let next = u64::from_le_bytes(list[..8].try_into().unwrap());
+        assert_eq!(next, layout.setup_data().start + 48);
+        assert_eq!(seed_address(&layout), layout.setup_data().start + 16);
+        assert_eq!(list[16..48], [7; 32]);
+        // No next node, type 1, and 120 entries of 20 bytes.
+        assert_eq!(list[48..64], *[0u32, 0, 1, 2400].as_bytes());
     }
 }

@@ -6,21 +6,38 @@ use std::fs::File;
 use std::io::{PipeWriter, Write};
 use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
+use cokern_boot::{Layout, SEED_SIZE};
 use cokern_log::{KernelLog, LogFile};
 use cokern_protocol::FATAL_PREFIX;
 use vmm_sys_util::eventfd::EventFd;
 
 const PANIC_PREFIX: &str = "Kernel panic - not syncing";
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);
-/// A search scans the whole image, so searches grow rarer.
-const LONGEST_SEARCH_INTERVAL: Duration = Duration::from_secs(2);
+/// A search scans the whole image, so it is rare while the kernel shows no sign of life.
+const SEARCH_INTERVAL: Duration = Duration::from_secs(5);
 
 struct Polling {
     next_look: Instant,
     next_search: Instant,
-    search_interval: Duration,
+    /// Until the kernel has erased what is there.
+    seed_address: Option<u64>,
+}
+
+impl Polling {
+    fn search_is_due(&mut self, ram: &File) -> bool {
+        let erased = |address: &mut u64| {
+            let mut seed = [0; SEED_SIZE];
+            ram.read_exact_at(&mut seed, *address).is_ok() && seed == [0; SEED_SIZE]
+        };
+        let due = self.seed_address.take_if(erased).is_some() || self.next_search <= Instant::now();
+        if due {
+            self.next_search = Instant::now() + SEARCH_INTERVAL;
+        }
+        due
+    }
 }
 
 pub struct GuestLog {
@@ -38,19 +55,18 @@ pub struct GuestLog {
 impl GuestLog {
     pub fn new(
         ram: File,
-        image: Range<u64>,
+        layout: &Layout,
         extents: Vec<Range<u64>>,
         doorbell: EventFd,
         file: LogFile,
         echo: PipeWriter,
     ) -> Self {
-        let first = Instant::now() + LOOK_INTERVAL;
         let polling = Some(Polling {
-            next_look: first,
-            next_search: first,
-            search_interval: LOOK_INTERVAL,
+            next_look: Instant::now() + LOOK_INTERVAL,
+            next_search: Instant::now() + SEARCH_INTERVAL,
+            seed_address: Some(cokern_boot::seed_address(layout)),
         });
-        let kernel = KernelLog::new(image, extents);
+        let kernel = KernelLog::new(layout.kernel.clone(), extents);
         Self {
             kernel,
             ram,
@@ -85,10 +101,8 @@ impl GuestLog {
         let Some(polling) = &mut self.polling else {
             return false;
         };
-        if polling.next_search <= Instant::now() {
+        if polling.search_is_due(&self.ram) {
             self.kernel.search(&self.ram);
-            polling.search_interval = (polling.search_interval * 2).min(LONGEST_SEARCH_INTERVAL);
-            polling.next_search = Instant::now() + polling.search_interval;
         }
         polling.next_look = Instant::now() + LOOK_INTERVAL;
         self.copy(false) == 0 && self.panic_line.is_some()

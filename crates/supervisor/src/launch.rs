@@ -112,7 +112,7 @@ pub fn launch(spec: &Spec, registry: &Registry, record: &mut Record) -> Result<G
         low_slot: partition.lend_low_slot()?,
         apic_ids: &apic_ids,
         spare_apic_id: machine.spare_apic_id,
-        seed: &random::<32>()?,
+        seed: random()?,
     };
     let start = cokern_boot::load(&ram_file, &layout, &guest)?;
 
@@ -131,14 +131,7 @@ pub fn launch(spec: &Spec, registry: &Registry, record: &mut Record) -> Result<G
     folder.save(record)?;
 
     partition.start(start)?;
-    let log = GuestLog::new(
-        ram_file,
-        layout.kernel,
-        extents,
-        log_doorbell,
-        log_file,
-        echo,
-    );
+    let log = GuestLog::new(ram_file, &layout, extents, log_doorbell, log_file, echo);
     Ok(Guest {
         agent,
         transport,
