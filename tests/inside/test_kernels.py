@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.guests import run
-from support.programs import FAILED, execute, release
+from support.programs import BUILD, FAILED, execute, release
 
 RELEASE = release("6.1")
 MODULES = Path("/lib/modules") / RELEASE
@@ -35,7 +35,9 @@ def loose(tmp_path):
     """An image with its configuration beside it, and modules with no headers."""
     shutil.copy(f"/boot/vmlinuz-{RELEASE}", tmp_path / "my kernel")
     shutil.copy(f"/boot/config-{RELEASE}", tmp_path)
-    link_entries(MODULES, tmp_path / "lib/modules" / RELEASE, but=("build", "source"))
+    # Not links into /lib/modules, which these very modules cover in the guest.
+    unpacked = BUILD / "lib/cokern/lab/lib/modules" / RELEASE
+    link_entries(unpacked, tmp_path / "lib/modules" / RELEASE, but=("build", "source"))
     return ["--kernel", tmp_path / "my kernel", "--modules", tmp_path / "lib/modules" / RELEASE]
 
 

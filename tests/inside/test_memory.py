@@ -18,6 +18,7 @@ from support.programs import FAILED, cokern, execute, misbehave
 OPEN_RAM = 0xCB81
 LEND_RAM = 0x4010CB83
 BLOCK = 2 * host.MIB
+FILL_DEADLINE = 400
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +35,7 @@ def fragmented_and_full():
     try:
         with open(filler, "w+b") as file:
             file.truncate(host.meminfo()["MemTotal"])
-            execute("dd", f"if={filler}", "of=/dev/null", "bs=4M").output()
+            execute("dd", f"if={filler}", "of=/dev/null", "bs=4M", timeout=FILL_DEADLINE).output()
             yield
     finally:
         filler.unlink()

@@ -105,7 +105,8 @@ def await_gone(helpers):
 def test_a_timeout_ends_it():
     with Background("lab", "--timeout", "3", "--memory", "512M", "sleep", "9999") as lab:
         helpers = await_helpers(lab)
-        lab.finish().check_refusal(FAILED, "--timeout")
+        result = lab.finish()
+    assert result.status == FAILED and "--timeout" in result.error.splitlines()[-1]
     await_gone(helpers)
 
 
