@@ -1,12 +1,14 @@
 """However a guest ends, its reason and log are kept, and its neighbour runs on."""
 
+import os
 import re
+import signal
 
 import pytest
 
 from support import host
-from support.guests import SMALL, detached, named, run
-from support.programs import FAILED, KILLED, Background, cokern, wait_until
+from support.guests import SMALL, Shell, detached, named, run
+from support.programs import FAILED, KILLED, Background, children, cokern, wait_until
 
 pytestmark = pytest.mark.usefixtures("neighbour")
 
@@ -63,13 +65,15 @@ def test_a_panic_before_init_is_followed_live_and_kept(before):
 
 def test_kill_ends_a_guest_that_spins_with_interrupts_off(before, neighbour):
     with detached("spinner", "--cpus", "2") as guest:
-        with guest.misbehave("spin") as command:
+        with Shell(guest) as impatient, guest.misbehave("spin") as command:
             guest.await_log("every CPU spins")
             neighbour.check_alive()
+            wait_until(lambda: impatient.terminate() or impatient.poll(), "exec to give up")
+            assert "gave up" in impatient.finish().error
             assert cokern("kill", "spinner").output() == "spinner"
             result = command.finish()
         assert not before.missing("folders")
-        assert result.status != 0 and "killed" in result.error
+        assert result.status == KILLED and "killed" in result.error
         info = guest.await_end()
         assert (info["state"], info["reason"], info["exit_code"]) == ("exited", "killed", KILLED)
 
@@ -100,3 +104,13 @@ def test_stop_kills_a_command_that_ignores_it():
 @pytest.mark.slow
 def test_a_root_without_the_command_gives_127(tmp_path):
     run("--root", tmp_path, "true").check_refusal(127, "true")
+
+
+@pytest.mark.slow
+def test_the_sigterm_of_a_shutdown_stops_a_guest_gracefully():
+    with detached("obedient", "--", "sleep", "9999") as guest:
+        supervisor = guest.info()["supervisor_pid"]
+        for pid in [*(child.pid for child in children(supervisor)), supervisor]:
+            os.kill(pid, signal.SIGTERM)
+        info = guest.await_end()
+        assert (info["reason"], info["exit_code"]) == ("stopped", 128 + signal.SIGTERM)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support import host
-from support.guests import detached, listed, run
+from support.guests import detached, listed, named, run
 from support.programs import FAILED, Background, cokern
 from support.terminal import Terminal
 
@@ -100,10 +100,19 @@ def test_a_detached_command_leaves_its_status_and_output_until_rm(before):
 
 def test_stop_lets_the_command_end_by_itself(before):
     script = "trap 'echo tidied; exit 5' TERM; echo listening; while :; do sleep 0.1; done"
-    with detached("polite", "--", "sh", "-c", script) as polite:
+    with detached("polite", "-e", "A=run", "-w", "/made/up", "--", "sh", "-c", script) as polite:
+        assert polite.sh("echo $A $PWD") == "run /made/up"
         polite.await_log("\nlistening\n")
         assert cokern("stop", "-t", "100", "polite").output() == "polite"
         assert not before.missing("folders")
         info = polite.await_end()
         assert (info["state"], info["reason"], info["exit_code"]) == ("exited", "stopped", 5)
         assert "tidied" in polite.log()
+
+
+def test_a_detached_command_that_cannot_start_fails_the_run():
+    with named("typo") as typo:
+        result = run("-d", "--name", "typo", "no-such-program")
+        assert (result.status, result.stdout) == (127, b"")
+        assert "no-such-program" in result.error
+        assert typo.info()["exit_code"] == 127

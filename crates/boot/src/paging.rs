@@ -9,7 +9,7 @@ const PRESENT_WRITABLE: u64 = 0b11;
 const LARGE: u64 = 1 << 7;
 
 fn index(address: u64, level: u32) -> usize {
-    (address >> (12 + 9 * level)) as usize % ENTRIES
+    (address >> (12 + 9 * level) & 0x1ff) as usize
 }
 
 fn table_number(entry: u64, base: u64) -> usize {

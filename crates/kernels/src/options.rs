@@ -12,6 +12,7 @@ const REQUIRED: &[&str] = &[
     "X86_MPPARSE",
     "X86_MCE",
     "ACPI",
+    "PCI",
     "RELOCATABLE",
     "KALLSYMS",
     "PRINTK",

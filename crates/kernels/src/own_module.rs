@@ -1,6 +1,7 @@
 //! cokern.ko and cokern_guest.ko for a given kernel: prebuilt, cached, or built now.
 
 use std::fs;
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use crate::cache::{Cache, Key};
@@ -62,6 +63,13 @@ fn obtain(cache: &Cache, prefix: &Prefix, kernel: &Kernel, module: OwnModule) ->
             key.file(&kbuild.headers.join(witness))
         });
     let entry = cache.entry("module", key, |draft| {
+        if io::stderr().is_terminal() {
+            let _ = writeln!(
+                io::stderr(),
+                "cokern: building {name} for {}",
+                kernel.release
+            );
+        }
         let work = draft.join("src");
         sources.write(&work)?;
         let log = cache.path(&format!("{name}-{}.log", kernel.release));

@@ -63,6 +63,7 @@ pub struct Writer {
     header: u64,
     arrays: u64,
     info_size: u64,
+    first_id: u64,
     /// The text positions of each record so far.
     blocks: Vec<Range<u64>>,
 }
@@ -72,9 +73,9 @@ const TEXT_SIZE: u64 = 512;
 const TEXT: u64 = 0x200;
 const INFOS: u64 = 0x400;
 
-fn id(seq: u64) -> u64 {
-    0xffff_fff0 + seq
-}
+/// Minus `COUNT`, as Linux 6.12 and 7.3 work it out.
+const NARROW_FIRST_ID: u64 = 0xffff_fff0;
+const WIDE_FIRST_ID: u64 = COUNT.wrapping_neg();
 
 impl Writer {
     pub fn built_in(memory: &mut Memory, info_size: u64) -> Self {
@@ -86,7 +87,7 @@ impl Writer {
     }
 
     fn new(memory: &mut Memory, header: u64, arrays: u64, offset: u64, info_size: u64) -> Self {
-        let (start, none) = (arrays + offset, id(0) - 1);
+        let (start, none) = (arrays + offset, NARROW_FIRST_ID - 1);
         memory.write_words(
             header,
             &[4, start, start + INFOS, none, none, 0, 9, start + TEXT],
@@ -95,8 +96,21 @@ impl Writer {
             header,
             arrays,
             info_size,
+            first_id: NARROW_FIRST_ID,
             blocks: Vec::new(),
         }
+    }
+
+    /// Before anything is printed.
+    pub fn with_wide_ids(self) -> Self {
+        Self {
+            first_id: WIDE_FIRST_ID,
+            ..self
+        }
+    }
+
+    fn id(&self, seq: u64) -> u64 {
+        self.first_id.wrapping_add(seq) & (u64::MAX >> 2)
     }
 
     /// Sets the kernel's pointer to its current ring.
@@ -118,16 +132,16 @@ impl Writer {
         let descriptor = |seq| self.arrays + seq % COUNT * 24;
         for (old, block) in (0..).zip(&self.blocks) {
             if old + COUNT > seq && block.start + TEXT_SIZE < start + size {
-                memory.write_words(descriptor(old), &[REUSABLE << 62 | id(old)]);
+                memory.write_words(descriptor(old), &[REUSABLE << 62 | self.id(old)]);
             }
         }
         let [begin, next] = [begin, start + size].map(|at| at.wrapping_sub(TEXT_SIZE));
-        memory.write_words(descriptor(seq), &[state << 62 | id(seq), begin, next]);
+        memory.write_words(descriptor(seq), &[state << 62 | self.id(seq), begin, next]);
         let info = [seq, seq * 1000, 6 << 29 | text.len() as u64];
         memory.write_words(self.arrays + INFOS + seq % COUNT * self.info_size, &info);
-        let block = [&id(seq).to_le_bytes(), text.as_bytes()].concat();
+        let block = [&self.id(seq).to_le_bytes(), text.as_bytes()].concat();
         memory.write(self.arrays + TEXT + start % TEXT_SIZE, &block);
-        memory.write_words(self.header + 24, &[id(seq)]);
+        memory.write_words(self.header + 24, &[self.id(seq)]);
     }
 
     /// Replaces the newest record, as a continuation does.

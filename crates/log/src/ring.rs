@@ -17,8 +17,9 @@ const ID_BITS: u32 = 62;
 const ID_MASK: u64 = (1 << ID_BITS) - 1;
 const DESCRIPTOR_SIZE: u64 = 24;
 
-/// Ids start one lap below this: Linux negates the number of descriptors as a 32-bit value.
-const FIRST_LAP_END: u64 = 1 << 32;
+/// Ids start at minus the number of descriptors. Linux 6.12 negates that as a 32-bit value, and
+/// 7.3 as a 64-bit one, so the first lap ends either here or at zero.
+const NARROW_LAP_END: u64 = 1 << 32;
 
 /// The size of `struct printk_info` in 6.1 and 6.12, and the sizes that later kernels may have.
 const USUAL_INFO_SIZE: u64 = 88;
@@ -93,6 +94,7 @@ pub(crate) struct Ring {
     pub address: u64,
     /// A virtual address of the arrays, less the physical one.
     pub offset: u64,
+    first_id: u64,
     info_size: Option<u64>,
 }
 
@@ -100,7 +102,11 @@ impl Ring {
     /// Accepts `offset` if it leads to one of the newest two descriptors, as the newest may be
     /// half written. An empty ring is refused: unpacking the kernel can leave stale copies of one.
     pub fn place(ram: &impl Ram, header: Header, address: u64, offset: u64) -> Option<Self> {
+        let [head] = read_words(ram, address.wrapping_add(HEAD_OFFSET))?;
+        let is_narrow = (NARROW_LAP_END / 2..NARROW_LAP_END * 2).contains(&head);
+        let lap_end = if is_narrow { NARROW_LAP_END } else { 0 };
         let ring = Self {
+            first_id: lap_end.wrapping_sub(header.count),
             header,
             address,
             offset,
@@ -156,7 +162,7 @@ impl Ring {
 
     /// Ids advance in step with sequence numbers.
     fn id(&self, seq: u64) -> u64 {
-        (seq + FIRST_LAP_END - self.header.count) & ID_MASK
+        seq.wrapping_add(self.first_id) & ID_MASK
     }
 
     fn physical(&self, array: u64, byte: u64) -> u64 {

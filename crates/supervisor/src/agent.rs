@@ -53,7 +53,7 @@ impl Agent {
                     .accept_from(self.cid)
                     .map_err(control::Error::Read)?
                 {
-                    self.connection = Connection::Open(socket, Decoder::new(self.token.clone()));
+                    self.connection = Connection::Open(socket, Decoder::new(self.token));
                 }
             }
             Connection::Open(socket, decoder) => match decoder.read(socket) {
@@ -91,7 +91,7 @@ impl Agent {
 
     /// Hands `client` a stream to the agent. On a thread, as a wedged guest keeps it waiting.
     pub fn open_session(&self, client: Arc<Link>) {
-        let (cid, token) = (self.cid, self.token.clone());
+        let (cid, token) = (self.cid, self.token);
         thread::spawn(move || match connect_to_agent(cid, &token) {
             Ok(stream) => client.send(&Reply::Session, Some(stream.as_fd())),
             Err(cause) => {
@@ -104,7 +104,7 @@ impl Agent {
 
     /// Runs a detached guest's command. The pipe gives its output, and ends when it has.
     pub fn run_detached(&self, command: Command) -> io::Result<PipeReader> {
-        let (cid, token) = (self.cid, self.token.clone());
+        let (cid, token) = (self.cid, self.token);
         let (reader, writer) = io::pipe()?;
         let mut output = File::from(OwnedFd::from(writer));
         let record = move |output: &File| -> Result<u8, Box<dyn std::error::Error>> {

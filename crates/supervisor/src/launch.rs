@@ -85,7 +85,7 @@ pub fn launch(spec: &Spec, registry: &Registry, record: &mut Record) -> Result<G
 
     let token = Token::random().map_err(failed("make the agent's token"))?;
     let agent_listener = Listener::bind().map_err(failed("listen on vsock"))?;
-    let initramfs = initramfs(spec, &prefix, token.clone(), agent_listener.port())?;
+    let initramfs = initramfs(spec, &prefix, token, agent_listener.port())?;
     let (mut devices, echo) = spawn_backends(spec, &prefix, &folder)?;
     let Loan {
         plan,

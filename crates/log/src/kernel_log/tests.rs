@@ -131,3 +131,14 @@ proptest! {
         prop_assert!(fresh.read_new(&memory, true).len() as u64 <= MAX_RECORDS + 1);
     }
 }
+
+#[test]
+fn ids_that_start_below_zero_are_followed_through_it() {
+    let (mut memory, mut log) = Memory::new();
+    let mut writer = Writer::built_in(&mut memory, 88).with_wide_ids();
+    for number in 0..40 {
+        writer.print(&mut memory, &number.to_string(), FINALIZED);
+        assert!(log.search(&memory));
+        assert_eq!(texts(&mut log, &memory, false), [number.to_string()]);
+    }
+}
