@@ -18,7 +18,7 @@ BAD_OPTIONS = [
     (["--cpus", "-1"], USAGE, "-1", "such as 2"),
     (["--cpus", "1.5"], USAGE, "whole CPUs", "such as 2"),
     (["--cpus", "6"], FAILED, "6 CPUs", "5"),
-    (["--cpus", "3", "--cpuset", "1"], FAILED, "3 CPUs", "only one of"),
+    (["--cpus", "3", "--cpuset", "1"], FAILED, "--cpus 3", "only one of"),
     (["--cpuset-cpus", "0"], FAILED, "CPU 0", "host keeps"),
     (["--cpuset-cpus", "0-5"], FAILED, "every CPU", "1-5"),
     (["--cpuset-cpus", "6"], FAILED, "no such CPU", "0-5"),
