@@ -22,6 +22,7 @@ const REQUIRED: &[&str] = &[
     "BINFMT_ELF",
     "MULTIUSER",
     "FUTEX",
+    "UNIX",
     "INET",
     "DEVTMPFS",
     "PROC_FS",
