@@ -28,7 +28,7 @@ def test_a_guest_that_goes_down_takes_only_itself(before, kernel, way):
     with detached("leaver", "--kernel", kernel, "--cpus", "2") as guest:
         result = guest.exec("sh", "-c", f"echo its last words >/dev/kmsg; {script}")
         assert result.status == FAILED and reason in result.error
-        info = guest.await_end()
+        info = guest.info()
         assert not before.missing("folders")
         assert (info["state"], info["reason"]) == ("exited", reason)
         assert "its last words" in guest.log()

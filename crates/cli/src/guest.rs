@@ -87,12 +87,11 @@ impl Guest {
     /// A stream from the guest has broken. Returns the guest's ending, if that is why.
     pub fn explain_break(&self, link: &Link) -> Option<Ending> {
         let _ = set_socket_timeout(link, Timeout::Recv, Some(NEWS_DELAY));
-        news(link).or_else(|| {
-            self.record
-                .supervisor
-                .is_doomed()
-                .then(Ending::supervisor_died)
-        })
+        let supervisor = self.record.supervisor;
+        let ending = news(link).or_else(|| supervisor.is_doomed().then(Ending::supervisor_died))?;
+        // So that the next command finds it ended too.
+        supervisor.wait(None);
+        Some(ending)
     }
 }
 
