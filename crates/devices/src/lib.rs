@@ -8,6 +8,7 @@ mod backend;
 mod console;
 mod control;
 mod device;
+pub mod eventfd;
 mod files;
 mod negotiation;
 mod ram;

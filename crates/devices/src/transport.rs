@@ -1,18 +1,18 @@
 //! Joins devices to doorbell lines, and serves the mailbox.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 
 use cokern_abi::{
     COKERN_LINE_CONTROL, COKERN_LINE_FIRST_QUEUE, COKERN_MAX_DEVICES, COKERN_MAX_LINES,
 };
 use cokern_host::{Partition, PartitionError};
-use vmm_sys_util::eventfd::{EFD_CLOEXEC, EFD_NONBLOCK, EventFd};
+use vmm_sys_util::eventfd::EventFd;
 
-use crate::GuestRam;
 use crate::control::{ControlArea, Garbage, GuestState};
 use crate::device::{Description, Device, DeviceError, Queue};
 use crate::negotiation::{Action, Negotiation, Violation};
+use crate::{GuestRam, eventfd};
 
 #[derive(Debug, thiserror::Error)]
 pub enum TransportError {
@@ -34,15 +34,6 @@ pub enum TransportError {
     Partition(#[from] PartitionError),
 }
 
-pub(crate) fn new_eventfd() -> io::Result<EventFd> {
-    EventFd::new(EFD_CLOEXEC | EFD_NONBLOCK)
-}
-
-pub(crate) fn borrow(eventfd: &EventFd) -> BorrowedFd<'_> {
-    // SAFETY: the descriptor is open for as long as `eventfd` is borrowed.
-    unsafe { BorrowedFd::borrow_raw(eventfd.as_raw_fd()) }
-}
-
 /// Both directions of a doorbell line.
 struct Line {
     kick: EventFd,
@@ -52,8 +43,8 @@ struct Line {
 impl Line {
     fn bind(partition: &Partition, number: u32) -> Result<Self, TransportError> {
         let line = Self {
-            kick: new_eventfd()?,
-            call: new_eventfd()?,
+            kick: eventfd::new()?,
+            call: eventfd::new()?,
         };
         partition.bind_kick(number, &line.kick)?;
         partition.bind_call(number, &line.call)?;
@@ -139,7 +130,7 @@ impl Transport {
 
     /// Readable when the guest, or cokern.ko, wants [`Self::serve`].
     pub fn doorbell(&self) -> BorrowedFd<'_> {
-        borrow(&self.control_line.kick)
+        eventfd::borrow(&self.control_line.kick)
     }
 
     /// Answers the mailbox, and returns the guest's state. After an error, stop the guest.

@@ -13,9 +13,8 @@ use vm_memory::GuestMemoryMmap;
 use vmm_sys_util::eventfd::EventFd;
 use vmm_sys_util::ioctl::{_IOC_WRITE, ioctl_expr, ioctl_with_ref};
 
-use crate::GuestRam;
 use crate::device::{Description, Device, DeviceError, Queue, RING_FEATURES};
-use crate::transport::{borrow, new_eventfd};
+use crate::{GuestRam, eventfd};
 
 /// The lower ones are reserved.
 const FIRST_CID: u32 = 3;
@@ -66,7 +65,7 @@ impl Vsock {
         Ok(Self {
             backend,
             cid,
-            ring_error: new_eventfd()?,
+            ring_error: eventfd::new()?,
         })
     }
 
@@ -107,7 +106,7 @@ impl Device for Vsock {
     }
 
     fn alarm(&self) -> Option<BorrowedFd<'_>> {
-        Some(borrow(&self.ring_error))
+        Some(eventfd::borrow(&self.ring_error))
     }
 
     fn check(&mut self) -> Result<Vec<String>, DeviceError> {

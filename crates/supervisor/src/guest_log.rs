@@ -5,11 +5,12 @@
 use std::fs::File;
 use std::io::{PipeWriter, Write};
 use std::ops::Range;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 use cokern_boot::{Layout, SEED_SIZE};
+use cokern_devices::eventfd;
 use cokern_log::{KernelLog, LogFile};
 use cokern_protocol::FATAL_PREFIX;
 use vmm_sys_util::eventfd::EventFd;
@@ -81,8 +82,7 @@ impl GuestLog {
 
     /// Readable when there is something for [`Self::answer_doorbell`].
     pub fn doorbell(&self) -> BorrowedFd<'_> {
-        // SAFETY: the descriptor is open for as long as `self` is borrowed.
-        unsafe { BorrowedFd::borrow_raw(self.doorbell.as_raw_fd()) }
+        eventfd::borrow(&self.doorbell)
     }
 
     pub fn answer_doorbell(&mut self) {

@@ -8,7 +8,7 @@ use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
 use cokern_boot::{Layout, Needs};
-use cokern_devices::{Device, GuestRam, Transport, Vsock};
+use cokern_devices::{Device, GuestRam, Transport, Vsock, eventfd};
 use cokern_host::Partition;
 use cokern_kernels::{Initramfs, Kernel, Prefix};
 use cokern_log::LogFile;
@@ -17,7 +17,6 @@ use cokern_protocol::vsock::Listener;
 use cokern_protocol::{BootConfig, CONFIG_PATH, ROOT_TAG, Token, host_layers, is_shown};
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::rand::{GetRandomFlags, getrandom};
-use vmm_sys_util::eventfd::{EFD_CLOEXEC, EFD_NONBLOCK, EventFd};
 
 use crate::agent::Agent;
 use crate::guest_log::GuestLog;
@@ -125,8 +124,7 @@ pub fn launch(spec: &Spec, registry: &Registry, record: &mut Record) -> Result<G
     let transport = Transport::new(&partition, ram, start.control, devices)?;
 
     let log_file = LogFile::open(folder.log()).map_err(failed("open the guest's log"))?;
-    let log_doorbell =
-        EventFd::new(EFD_CLOEXEC | EFD_NONBLOCK).map_err(failed("make an eventfd"))?;
+    let log_doorbell = eventfd::new().map_err(failed("make an eventfd"))?;
     partition.bind_kick(cokern_abi::COKERN_LINE_LOG, &log_doorbell)?;
     folder.save(record)?;
 
