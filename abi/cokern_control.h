@@ -79,7 +79,7 @@ struct cokern_mailbox {
  * @first_line: queue N kicks and is called on line @first_line + N
  * @queue_count: number of queues
  * @queue_size: the most descriptors that a queue may have
- * @generation: changes whenever @config does
+ * @reserved: zero
  * @features: what the device offers
  * @config: the device's configuration space
  */
@@ -88,9 +88,63 @@ struct cokern_device {
 	__u32 first_line;
 	__u16 queue_count;
 	__u16 queue_size;
-	__u32 generation;
+	__u32 reserved;
 	__u64 features;
 	__u8 config[COKERN_CONFIG_SIZE];
+};
+
+/**
+ * struct cokern_time - the host's clocks at one moment, written about once a second
+ * @sequence: odd while the rest is being written
+ * @reserved: 0
+ * @tsc: the TSC at that moment
+ * @monotonic: nanoseconds of CLOCK_MONOTONIC, which has the rate
+ * @real: nanoseconds of CLOCK_REALTIME, which also has the leaps
+ */
+struct cokern_time {
+	__u32 sequence;
+	__u32 reserved;
+	__u64 tsc;
+	__s64 monotonic;
+	__s64 real;
+};
+
+/**
+ * struct cokern_usage - a guest's own account of itself, in nanoseconds and bytes
+ * @uptime: when this was written
+ * @busy: the time that its CPUs have worked, summed
+ * @memory_total: what its kernel manages
+ * @memory_available: what of that is free, or could be freed
+ * @disk_read: from all block devices
+ * @disk_written: to them
+ * @network_received: on its NICs and links
+ * @network_sent: on those too
+ * @doorbells_sent: IPIs to any other kernel
+ * @doorbells_received: interrupts from any
+ */
+struct cokern_usage {
+	__u64 uptime;
+	__u64 busy;
+	__u64 memory_total;
+	__u64 memory_available;
+	__u64 disk_read;
+	__u64 disk_written;
+	__u64 network_received;
+	__u64 network_sent;
+	__u64 doorbells_sent;
+	__u64 doorbells_received;
+};
+
+/**
+ * struct cokern_meter - how the host asks for that
+ * @asked: the host adds 1, and rings COKERN_LINE_CONTROL
+ * @answered: the guest makes it equal to @asked once @usage is written, and does not ring
+ * @usage: the answer
+ */
+struct cokern_meter {
+	__u32 asked;
+	__u32 answered;
+	struct cokern_usage usage;
 };
 
 enum cokern_state {
@@ -118,6 +172,8 @@ enum cokern_state {
  * @devices: the virtio devices
  * @attachments: its regions and links
  * @pci: its PCI functions
+ * @time: the host's
+ * @meter: what the guest has used
  */
 struct cokern_control {
 	__u32 magic;
@@ -135,6 +191,8 @@ struct cokern_control {
 	struct cokern_device devices[COKERN_MAX_DEVICES];
 	struct cokern_attachment attachments[COKERN_MAX_ATTACHMENTS];
 	struct cokern_pci pci;
+	struct cokern_time time;
+	struct cokern_meter meter;
 };
 
 #endif

@@ -63,20 +63,24 @@ struct cokern_binding {
 	__s32 eventfd;
 };
 
+#define COKERN_START_LA57	0x1
+
 /**
  * struct cokern_start - how the first lent CPU enters the guest, in long mode
  * @control: address of struct cokern_control, page aligned
- * @page_table: four-level root that identity-maps @entry and the first MiB
+ * @page_table: root of the tables that identity-map @entry and the first MiB
  * @entry: RIP
  * @argument: RSI
+ * @flags: COKERN_START_LA57 if the tables have five levels, and not four
  *
- * All four are physical addresses in lent RAM, which holds the whole of @control.
+ * The first four are physical addresses in lent RAM, which holds the whole of @control.
  */
 struct cokern_start {
 	__u64 control;
 	__u64 page_table;
 	__u64 entry;
 	__u64 argument;
+	__u64 flags;
 };
 
 /**
@@ -146,6 +150,8 @@ enum cokern_fault {
 #define COKERN_GET_FAULT	_IO(COKERN_IOCTL_TYPE, 0x89)
 /* Stops every CPU for good. The RAM stays readable until the close. */
 #define COKERN_STOP		_IO(COKERN_IOCTL_TYPE, 0x8a)
+/* Only after that. The CPUs go back now, and not at the close. */
+#define COKERN_RECLAIM_CPUS	_IO(COKERN_IOCTL_TYPE, 0x92)
 /* At any time before COKERN_STOP. */
 #define COKERN_ATTACH		_IOW(COKERN_IOCTL_TYPE, 0x8b, struct cokern_attach)
 

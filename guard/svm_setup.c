@@ -117,7 +117,7 @@ void guard_svm_set_start(struct guard_cpu *cpu)
 		     (struct vmcb_seg){ STUB_DS, SEGMENT_DATA32, U32_MAX });
 	save->cr0 |= X86_CR0_PE | X86_CR0_MP | X86_CR0_NE | X86_CR0_PG;
 	save->cr3 = guard_state->start.page_table;
-	save->cr4 = X86_CR4_PAE | X86_CR4_MCE;
+	save->cr4 = cokern_start_cr4(&guard_state->start);
 	save->efer |= EFER_LME | EFER_LMA;
 	cpu->instruction = guard_state->start.entry;
 	cpu->registers[GUARD_RSI] = guard_state->start.argument;

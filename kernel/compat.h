@@ -75,6 +75,10 @@ struct virtqueue_info {
 #define rdmsrl_safe_on_cpu rdmsrq_safe_on_cpu
 #endif
 
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 17, 0)
+#define system_dfl_wq system_unbound_wq
+#endif
+
 /* The rest is for the files that have included <linux/virtio_vsock.h>, which is slow to compile. */
 #ifndef VIRTIO_VSOCK_SKB_HEADROOM
 /* Its packets became socket buffers in 6.3, and then in the stable releases of 6.1. */

@@ -6,6 +6,7 @@
 #include <linux/interrupt.h>
 #include <linux/irq.h>
 #include <linux/irqdomain.h>
+#include <linux/percpu.h>
 #include <linux/smp.h>
 #include <asm/apic.h>
 #include <asm/hw_irq.h>
@@ -17,6 +18,8 @@
 #include "doorbell.h"
 
 static struct irq_domain *bell_domain;
+static DEFINE_PER_CPU(u64, bells_sent);
+static DEFINE_PER_CPU(u64, bells_received);
 
 static void bell_publish(struct irq_data *data)
 {
@@ -100,6 +103,7 @@ static irqreturn_t bell_interrupt(int irq, void *data)
 	void (*on_served)(u64 ticks) = READ_ONCE(bell->on_served);
 	u64 start = on_served ? rdtsc() : 0;
 
+	this_cpu_inc(bells_received);
 	serve_lines(bell);
 	if (on_served)
 		on_served(rdtsc() - start);
@@ -142,8 +146,9 @@ void cokern_bell_close(struct cokern_bell *bell)
 }
 
 /*
- * Returns whether the caller has to send the IPI. This is a full barrier, and
- * stays one on a kernel that has a single CPU.
+ * Returns whether the caller has to send the IPI. Whoever marks the line next
+ * counts on that, so the caller must not be preempted until it has. This is a
+ * full barrier, and stays one on a kernel that has a single CPU.
  */
 bool cokern_bell_mark(struct cokern_doorbell *peer, unsigned int line)
 {
@@ -154,6 +159,18 @@ void cokern_bell_send(u64 target)
 {
 	cokern_ipi_send(cokern_target_apic_id(target),
 			APIC_DM_FIXED | cokern_target_vector(target));
+	this_cpu_inc(bells_sent);
+}
+
+/* Adds this kernel's IPIs to and from other kernels. */
+void cokern_bell_count(u64 *sent, u64 *received)
+{
+	unsigned int cpu;
+
+	for_each_possible_cpu(cpu) {
+		*sent += READ_ONCE(per_cpu(bells_sent, cpu));
+		*received += READ_ONCE(per_cpu(bells_received, cpu));
+	}
 }
 
 /* Any context but NMI, which could split another sender's two xAPIC writes. */

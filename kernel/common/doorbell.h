@@ -61,6 +61,7 @@ void cokern_bell_close(struct cokern_bell *bell);
 
 bool cokern_bell_mark(struct cokern_doorbell *peer, unsigned int line);
 void cokern_bell_send(u64 target);
+void cokern_bell_count(u64 *sent, u64 *received);
 void cokern_ipi_send(u32 apic_id, u32 command);
 
 #endif

@@ -35,8 +35,10 @@ static void send(struct cokern_seat *seat, unsigned int other)
 /* A seat that has no target yet hears this once it has. Any context but NMI. */
 void cokern_seat_ring(struct cokern_seat *seat, unsigned int other, unsigned int line)
 {
+	preempt_disable();
 	if (cokern_bell_mark(&seat->hall->doorbells[other], line))
 		send(seat, other);
+	preempt_enable();
 }
 
 /* Rings even where the line is marked: a kernel may have died between a mark and its IPI. */

@@ -45,16 +45,19 @@ void cokern_region_ring(struct cokern_region *region, u64 offset)
 {
 	unsigned int line = COKERN_WORD_LINE(offset);
 	struct cokern_seat *seat = region->seat;
-	u64 seats;
+	u64 seats, others;
 
 	if (!seat)
 		return;
-	for (seats = xchg(&seat->hall->sleepers[line], 0); seats; seats &= seats - 1) {
-		if (__ffs64(seats) == seat->index)
-			wake_up_all(&region->lines[line]);
-		else
-			cokern_seat_ring(seat, __ffs64(seats), line);
-	}
+	/* A later waker finds no sleeper, and counts on us. */
+	preempt_disable();
+	seats = xchg(&seat->hall->sleepers[line], 0);
+	for (others = seats & ~BIT_ULL(seat->index); others; others &= others - 1)
+		cokern_seat_ring(seat, __ffs64(others), line);
+	preempt_enable();
+	/* Its lock sleeps under PREEMPT_RT. */
+	if (seats & BIT_ULL(seat->index))
+		wake_up_all(&region->lines[line]);
 }
 EXPORT_SYMBOL_GPL(cokern_region_ring);
 

@@ -11,6 +11,7 @@
 #include "bells.h"
 #include "host.h"
 #include "pci.h"
+#include "usage.h"
 
 struct cokern_control *cokern_control __ro_after_init;
 
@@ -24,10 +25,12 @@ static DECLARE_WAIT_QUEUE_HEAD(mailbox_wait);
 /* Any context; from an NMI only where the code it interrupted never resumes. */
 void cokern_host_ring(unsigned int line)
 {
+	preempt_disable();
 	/* If the area is overwritten, the bit may be garbage, and the host must come and see. */
 	if (cokern_bell_mark(&cokern_control->to_host, line) ||
 	    READ_ONCE(cokern_control->magic) != COKERN_CONTROL_MAGIC)
 		cokern_bell_send(host_target);
+	preempt_enable();
 }
 
 /* Rings even if the line is marked: its marker may be a CPU that a panic has stopped. */
@@ -55,6 +58,12 @@ void cokern_host_request(const struct cokern_request *request)
 	mutex_unlock(&mailbox_lock);
 }
 
+static void on_control_line(void)
+{
+	wake_up(&mailbox_wait);
+	cokern_usage_on_ring();
+}
+
 static void on_line(struct cokern_bell *bell, unsigned int line)
 {
 	/* Pairs with cokern_host_route(). */
@@ -63,7 +72,7 @@ static void on_line(struct cokern_bell *bell, unsigned int line)
 	if (vq)
 		vring_interrupt(bell->irq, vq);
 	else if (line == COKERN_LINE_CONTROL)
-		wake_up(&mailbox_wait);
+		on_control_line();
 	else if (line == COKERN_LINE_SHARES)
 		cokern_attach_on_ring();
 	else

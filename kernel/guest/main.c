@@ -13,6 +13,7 @@
 
 #include "../common/region.h"
 #include "attach.h"
+#include "clock.h"
 #include "host.h"
 #include "park.h"
 #include "pci.h"
@@ -119,6 +120,7 @@ static struct platform_driver guest_driver = {
 	.driver = {
 		.name			= KBUILD_MODNAME,
 		.acpi_match_table	= guest_ids,
+		.dev_groups		= cokern_clock_groups,
 	},
 };
 

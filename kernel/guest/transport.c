@@ -49,14 +49,6 @@ static void transport_set(struct virtio_device *vdev, unsigned int offset, const
 	dev_warn(&vdev->dev, "the configuration space is read-only\n");
 }
 
-static u32 transport_generation(struct virtio_device *vdev)
-{
-	/* The core calls this after it reads the configuration, */
-	virt_rmb();
-	/* and also before. */
-	return virt_load_acquire(&to_transport(vdev)->shared->generation);
-}
-
 static u8 transport_get_status(struct virtio_device *vdev)
 {
 	return to_transport(vdev)->status;
@@ -216,7 +208,6 @@ static const char *transport_bus_name(struct virtio_device *vdev)
 static const struct virtio_config_ops transport_ops = {
 	.get			= transport_get,
 	.set			= transport_set,
-	.generation		= transport_generation,
 	.get_status		= transport_get_status,
 	.set_status		= transport_set_status,
 	.reset			= transport_reset,

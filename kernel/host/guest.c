@@ -90,8 +90,17 @@ static int begin_boot(struct cokern_guest *guest, struct page *control)
 	if (ret)
 		return ret;
 	cokern_attachments_start(&guest->attachments, guest->control);
+	cokern_clock_start(&guest->clock, &guest->control->time);
 	guest->phase = COKERN_BOOTING;
 	return 0;
+}
+
+/* The host's own feature bit is clear unless it uses five levels itself. */
+static u64 supported_start_flags(void)
+{
+	bool has_la57 = boot_cpu_data.cpuid_level >= 7 && cpuid_ecx(7) & BIT(X86_FEATURE_LA57 % 32);
+
+	return has_la57 ? COKERN_START_LA57 : 0;
 }
 
 int cokern_guest_start(struct cokern_guest *guest, const struct cokern_start *start)
@@ -99,7 +108,7 @@ int cokern_guest_start(struct cokern_guest *guest, const struct cokern_start *st
 	struct page *control = cokern_ram_page(guest->ram, start->control);
 	int ret;
 
-	if (cpumask_empty(&guest->cpus) || !control ||
+	if (cpumask_empty(&guest->cpus) || !control || start->flags & ~supported_start_flags() ||
 	    !cokern_ram_page(guest->ram, start->control + sizeof(struct cokern_control) - 1) ||
 	    !PAGE_ALIGNED(start->control | start->page_table) ||
 	    !cokern_ram_page(guest->ram, start->page_table) ||
@@ -188,6 +197,7 @@ int cokern_guest_stop(struct cokern_guest *guest)
 {
 	bool started = guest->phase != COKERN_NEW && guest->phase != COKERN_STOPPED;
 
+	cokern_clock_stop(&guest->clock);
 	cokern_lines_stop_calls(&guest->lines);
 	cokern_attachments_silence(&guest->attachments);
 	guest->phase = !started || stop_cpus(guest) ? COKERN_STOPPED : COKERN_STUCK;
@@ -202,14 +212,24 @@ int cokern_guest_stop(struct cokern_guest *guest)
 	return 0;
 }
 
+int cokern_guest_reclaim_cpus(struct cokern_guest *guest)
+{
+	unsigned int cpu;
+
+	if (guest->phase != COKERN_STOPPED)
+		return -EBUSY;
+	for_each_cpu(cpu, &guest->cpus)
+		cokern_cpu_reclaim(cpu);
+	cpumask_clear(&guest->cpus);
+	return 0;
+}
+
 /*
  * A CPU that did not stop may still write to the guest's RAM, and send its
  * siblings the IPI that halts them. So then nothing at all goes back.
  */
 void cokern_guest_reclaim(struct cokern_guest *guest)
 {
-	unsigned int cpu;
-
 	if (cokern_guest_stop(guest)) {
 		pr_crit("CPUs %*pbl and their RAM stay lent until a reboot\n",
 			cpumask_pr_args(&guest->cpus));
@@ -217,8 +237,7 @@ void cokern_guest_reclaim(struct cokern_guest *guest)
 	}
 	/* RAM first, since CPUs may have to wait for another guest's boot. */
 	cokern_ram_reclaim(guest->ram);
-	for_each_cpu(cpu, &guest->cpus)
-		cokern_cpu_reclaim(cpu);
+	cokern_guest_reclaim_cpus(guest);
 }
 
 struct cokern_guest *cokern_guest_create(void)
@@ -238,6 +257,7 @@ struct cokern_guest *cokern_guest_create(void)
 	mutex_init(&guest->lock);
 	cokern_lines_init(&guest->lines, &guest->cpus, &guest->attachments.work);
 	cokern_attachments_init(&guest->attachments, &guest->lines);
+	cokern_clock_init(&guest->clock);
 	INIT_DELAYED_WORK(&guest->hotplug_timeout, hotplug_timed_out);
 	return guest;
 }

@@ -7,6 +7,7 @@
 #include <linux/workqueue.h>
 
 #include "attach.h"
+#include "clock.h"
 #include "functions.h"
 #include "guard.h"
 #include "lines.h"
@@ -33,6 +34,7 @@ enum cokern_phase {
  * @lines: its doorbells
  * @attachments: its regions and links
  * @functions: its PCI functions, until it has stopped
+ * @clock: tells it the time, until it has stopped
  * @guard: NULL for a native guest
  * @hotplug_timeout: pending while it is the one kernel that may start CPUs
  */
@@ -47,6 +49,7 @@ struct cokern_guest {
 	struct cokern_lines lines;
 	struct cokern_attachments attachments;
 	struct cokern_functions functions;
+	struct cokern_clock clock;
 	struct cokern_guard *guard;
 	struct delayed_work hotplug_timeout;
 };
@@ -60,6 +63,7 @@ int cokern_guest_lend_low_slot(struct cokern_guest *guest, struct cokern_range *
 int cokern_guest_start(struct cokern_guest *guest, const struct cokern_start *start);
 int cokern_guest_booted(struct cokern_guest *guest);
 int cokern_guest_stop(struct cokern_guest *guest);
+int cokern_guest_reclaim_cpus(struct cokern_guest *guest);
 void cokern_guest_reclaim(struct cokern_guest *guest);
 
 #endif

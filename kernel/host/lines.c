@@ -101,7 +101,9 @@ void cokern_lines_ring(struct cokern_lines *lines, unsigned int line)
 {
 	u64 checked = 0;
 
+	preempt_disable();
 	ring(lines, line, &checked);
+	preempt_enable();
 }
 
 static int on_call(wait_queue_entry_t *wait, unsigned int mode, int sync, void *key)

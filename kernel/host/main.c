@@ -102,6 +102,8 @@ static int dispatch(struct cokern_guest *guest, unsigned int cmd, union ioctl_da
 		return 0;
 	case COKERN_STOP:
 		return cokern_guest_stop(guest);
+	case COKERN_RECLAIM_CPUS:
+		return cokern_guest_reclaim_cpus(guest);
 	case COKERN_ATTACH:
 		if (guest->phase > COKERN_RUNNING)
 			return -EALREADY;

@@ -14,12 +14,26 @@
 #include "../../abi/cokern_ioctl.h"
 #include "../compat.h"
 #include "ram.h"
+#include "spread.h"
 
 #define BLOCK_PAGES	(COKERN_BLOCK_SIZE / PAGE_SIZE)
+/* A multiple of the largest free page, so that no two slices share one. */
+#define SLICE_PAGES	(SZ_32M / PAGE_SIZE)
 /* alloc_contig_range() heeds no watermark. Userspace keeps a wider margin than this. */
 #define HOST_FLOOR	(SZ_64M / PAGE_SIZE)
 /* Nothing tells us when a page is unpinned. */
 #define HELD_POLL	(HZ / 10)
+
+/* Slice i is from frame bounds[i] to bounds[i + 1]. */
+struct taking {
+	unsigned long bounds[COKERN_SPREAD_MAX + 1];
+	int errors[COKERN_SPREAD_MAX];
+};
+
+struct returning {
+	struct xarray *blocks;
+	unsigned int parts;
+};
 
 static void free_held_blocks(struct work_struct *work);
 
@@ -56,6 +70,17 @@ static bool range_is_lendable(unsigned long start, unsigned long end)
 			return false;
 		zone = page_zone(page);
 	}
+	return true;
+}
+
+/* Only a guess, as nothing holds the pages still. */
+static bool range_looks_movable(unsigned long start, unsigned long end)
+{
+	unsigned long pfn;
+
+	for (pfn = start; pfn < end; pfn++)
+		if (page_count(pfn_to_page(pfn)) && !PageLRU(pfn_to_page(pfn)))
+			return false;
 	return true;
 }
 
@@ -137,6 +162,52 @@ void cokern_ram_uninit(void)
 	}
 }
 
+/* With init_on_alloc, it is alloc_contig_range() that zeroes. */
+static void take_slice(void *job, unsigned int slice)
+{
+	struct taking *taking = job;
+	unsigned long pfn = taking->bounds[slice], end = taking->bounds[slice + 1];
+
+	taking->errors[slice] = alloc_contig_range(pfn, end, ACR_FLAGS_NONE,
+						   GFP_KERNEL | __GFP_NOWARN);
+	if (taking->errors[slice] || want_init_on_alloc(GFP_KERNEL))
+		return;
+	for (; pfn < end; pfn += BLOCK_PAGES) {
+		zero_block(pfn_to_page(pfn));
+		cond_resched();
+	}
+}
+
+/*
+ * Takes all of the range, zeroed, or none. One that is likely to fail stays
+ * whole, so that it fails before anything is zeroed.
+ */
+static bool take_range(unsigned long start, unsigned long end)
+{
+	unsigned long share = DIV_ROUND_UP(end - start, cokern_spread_width());
+	unsigned long step = round_up(share, SLICE_PAGES);
+	struct taking taking = { .bounds = { start } };
+	unsigned long *bounds = taking.bounds;
+	unsigned int slices = 0, i;
+
+	if (step < end - start && IS_ALIGNED(start, SLICE_PAGES) && range_looks_movable(start, end))
+		for (; bounds[slices] + step < end; slices++)
+			bounds[slices + 1] = bounds[slices] + step;
+	bounds[++slices] = end;
+
+	cokern_spread(slices, take_slice, &taking);
+	/* One slice may have been moving pages into another. */
+	for (i = 0; slices > 1 && i < slices; i++)
+		if (taking.errors[i])
+			take_slice(&taking, i);
+	if (!memchr_inv(taking.errors, 0, sizeof(taking.errors)))
+		return true;
+	for (i = 0; i < slices; i++)
+		if (!taking.errors[i])
+			free_contig_range(bounds[i], bounds[i + 1] - bounds[i]);
+	return false;
+}
+
 static int record_blocks(struct cokern_ram *ram, unsigned long start, unsigned long end)
 {
 	unsigned long pfn;
@@ -145,8 +216,6 @@ static int record_blocks(struct cokern_ram *ram, unsigned long start, unsigned l
 	for (pfn = start; pfn < end; pfn += BLOCK_PAGES) {
 		struct page *first = pfn_to_page(pfn);
 
-		if (!want_init_on_alloc(GFP_KERNEL))
-			zero_block(first);
 		if (!ret)
 			ret = xa_insert(&ram->blocks, pfn / BLOCK_PAGES, first, GFP_KERNEL);
 		if (ret)
@@ -173,8 +242,7 @@ int cokern_ram_lend(struct cokern_ram *ram, u64 start, u64 size)
 	if (!range_is_lendable(first, first + count))
 		return -EBUSY;
 
-	ret = alloc_contig_range(first, first + count, ACR_FLAGS_NONE, GFP_KERNEL | __GFP_NOWARN);
-	if (ret)
+	if (!take_range(first, first + count))
 		return fatal_signal_pending(current) ? -EINTR : -EBUSY;
 
 	down_write(&ram->lock);
@@ -184,21 +252,30 @@ int cokern_ram_lend(struct cokern_ram *ram, u64 start, u64 size)
 	return ret;
 }
 
+static void return_part(void *job, unsigned int part)
+{
+	struct returning *returning = job;
+	struct page *first;
+	unsigned long block;
+
+	xa_for_each(returning->blocks, block, first) {
+		if (block % returning->parts == part)
+			free_block_when_idle(first);
+		cond_resched();
+	}
+}
+
 /*
  * No CPU may be running the guest. Faults map pages under the lock, so none
  * can be mapped after this; a back end that touches one gets SIGBUS or EFAULT.
  */
 void cokern_ram_reclaim(struct cokern_ram *ram)
 {
-	struct page *first;
-	unsigned long block;
+	struct returning returning = { &ram->blocks, cokern_spread_width() };
 
 	down_write(&ram->lock);
 	unmap_mapping_range(ram->file->f_mapping, 0, 0, true);
-	xa_for_each(&ram->blocks, block, first) {
-		free_block_when_idle(first);
-		cond_resched();
-	}
+	cokern_spread(returning.parts, return_part, &returning);
 	xa_destroy(&ram->blocks);
 	up_write(&ram->lock);
 }

@@ -52,6 +52,7 @@ struct stub_data {
 	struct far_pointer to_64;
 	struct desc_ptr gdtr;
 	struct desc_ptr idtr;
+	u32 cr4;
 	struct cokern_msr msrs[MAX_MSRS + 1];	/* ends at index 0 */
 	u64 gdt[4];
 	gate_desc idt[NUM_EXCEPTION_VECTORS];
@@ -69,6 +70,7 @@ CHECK_OFFSET(to_32, STUB_TO_32);
 CHECK_OFFSET(to_64, STUB_TO_64);
 CHECK_OFFSET(gdtr, STUB_GDTR);
 CHECK_OFFSET(idtr, STUB_IDTR);
+CHECK_OFFSET(cr4, STUB_CR4);
 CHECK_OFFSET(msrs, STUB_MSRS);
 
 /* Intel has the most to quieten: six, and its counters. */
@@ -149,9 +151,10 @@ static void build_descriptor_tables(void)
 
 static void build_page_tables(void)
 {
-	phys_addr_t pml4 = stub_address + STUB_OWN_TABLES;
+	phys_addr_t pml5 = stub_address + STUB_OWN_PML5, pml4 = stub_address + STUB_OWN_PML4;
 	phys_addr_t pdpt = pml4 + PAGE_SIZE, pd = pdpt + PAGE_SIZE;
 
+	*(u64 *)phys_to_virt(pml5) = pml4 | _PAGE_PRESENT | _PAGE_RW;
 	*(u64 *)phys_to_virt(pml4) = pdpt | _PAGE_PRESENT | _PAGE_RW;
 	*(u64 *)phys_to_virt(pdpt) = pd | _PAGE_PRESENT | _PAGE_RW;
 	*(u64 *)phys_to_virt(pd) = _PAGE_PSE | _PAGE_PRESENT | _PAGE_RW;
@@ -175,6 +178,7 @@ static int run_job(u32 apic_id, const struct cokern_start *start, const struct c
 	stub->page_table = start->page_table;
 	stub->entry = start->entry;
 	stub->argument = start->argument;
+	WRITE_ONCE(stub->cr4, cokern_start_cr4(start));
 	for (i = 0; i < count; i++)
 		stub->msrs[quiet_msr_count + i] = msrs[i];
 	stub->msrs[quiet_msr_count + count].index = 0;

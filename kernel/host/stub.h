@@ -13,10 +13,12 @@
 #define STUB_TO_64		(STUB_DATA + 0x28)
 #define STUB_GDTR		(STUB_DATA + 0x30)
 #define STUB_IDTR		(STUB_DATA + 0x3a)
+#define STUB_CR4		(STUB_DATA + 0x44)
 #define STUB_MSRS		(STUB_DATA + 0x48)
 #define STUB_STACK		0x1000
-/* The next pages of the slot identity-map the first 2 MiB. */
-#define STUB_OWN_TABLES		0x1000
+/* The next pages of the slot identity-map the first 2 MiB, from either root. */
+#define STUB_OWN_PML5		0x1000
+#define STUB_OWN_PML4		0x2000
 
 /* The last two are those that Linux's 64-bit boot protocol asks for. */
 #define STUB_CS32		0x08
@@ -26,6 +28,7 @@
 #ifndef __ASSEMBLY__
 
 #include <linux/types.h>
+#include <asm/processor-flags.h>
 
 #include "../../abi/cokern_ioctl.h"
 
@@ -36,6 +39,12 @@ struct cokern_msr {
 
 extern const char cokern_stub_start[], cokern_stub_32[], cokern_stub_64[], cokern_stub_on_gp[],
 	cokern_stub_on_mc[], cokern_stub_park[], cokern_stub_end[];
+
+/* With MCE clear, a machine check that is broadcast shuts the machine down. */
+static inline u32 cokern_start_cr4(const struct cokern_start *start)
+{
+	return X86_CR4_PAE | X86_CR4_MCE | (start->flags & COKERN_START_LA57 ? X86_CR4_LA57 : 0);
+}
 
 int cokern_stub_init(void);
 phys_addr_t cokern_stub_page(void);

@@ -35,9 +35,15 @@ SYM_INNER_LABEL(cokern_stub_32, SYM_L_GLOBAL)
 	movl	%eax, %ds
 	movl	%eax, %es
 	movl	%eax, %ss
-	movl	$X86_CR4_PAE, %eax
+	/* Long mode cannot change its levels. The job may change, so this is read once. */
+	movl	STUB_CR4(%ebx), %edi
+	movl	%edi, %eax
+	btrl	$X86_CR4_MCE_BIT, %eax
 	movl	%eax, %cr4
-	leal	STUB_OWN_TABLES(%ebx), %eax
+	leal	STUB_OWN_PML4(%ebx), %eax
+	leal	STUB_OWN_PML5(%ebx), %ecx
+	btl	$X86_CR4_LA57_BIT, %edi
+	cmovcl	%ecx, %eax
 	movl	%eax, %cr3
 	movl	$MSR_EFER, %ecx
 	movl	$EFER_LME, %eax
@@ -53,8 +59,8 @@ SYM_INNER_LABEL(cokern_stub_64, SYM_L_GLOBAL)
 	movl	%ebx, %ebp
 	leaq	STUB_STACK(%rbp), %rsp
 	lidt	STUB_IDTR(%rbp)
-	/* With MCE clear, a machine check that is broadcast shuts the machine down. */
-	movl	$(X86_CR4_PAE | X86_CR4_MCE), %eax
+	/* Machine checks now have a handler. */
+	movl	%edi, %eax
 	movq	%rax, %cr4
 
 	/* A CPU that wakes late must not take another's job. */

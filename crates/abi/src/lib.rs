@@ -21,3 +21,6 @@ unsafe impl vm_memory::ByteValued for cokern_function {}
 // SAFETY: as above.
 #[cfg(feature = "vm-memory")]
 unsafe impl vm_memory::ByteValued for cokern_config_access {}
+// SAFETY: as above.
+#[cfg(feature = "vm-memory")]
+unsafe impl vm_memory::ByteValued for cokern_usage {}
