@@ -11,16 +11,15 @@ use cokern_protocol::control::{AgentMessage, HostMessage, MESSAGE_LENGTH};
 use cokern_protocol::export::Import;
 use cokern_protocol::vsock::{self, AgentListener};
 use cokern_protocol::{Interface, Token};
-use rustix::time::{ClockId, Timespec, clock_settime};
 
 use crate::children::Child;
-use crate::failure::{Context, Failure, MORE_MEMORY};
+use crate::failure::{Context, Failure, MORE_MEMORY, ONE_BUILD};
 use crate::init::{self, Init};
 use crate::nbd::export;
 use crate::nbd::import::Imported;
 use crate::network::Router;
 use crate::session::{self, MainObserver};
-use crate::{console, names, network, power};
+use crate::{clock, console, names, network, power};
 
 const SUPERVISOR_CURE: &str = "check that the supervisor runs and that the host has vhost_vsock";
 
@@ -37,6 +36,7 @@ pub struct Duties {
     pub imports: Vec<Import>,
     pub router: Router,
     pub init: Option<Init>,
+    pub follows_clock: bool,
 }
 
 pub fn serve(token: Token, host_port: u32, duties: Duties) -> Result<Infallible, Failure> {
@@ -87,8 +87,12 @@ fn obey(guest: &Arc<Guest>, mut duties: Duties) -> Result<Infallible, Failure> {
             .context("hear from the supervisor", SUPERVISOR_CURE)?
         {
             HostMessage::SetClock(nanoseconds) => {
-                set_clock(nanoseconds).context("set the clock", "check the host's own")?;
+                clock::set(nanoseconds).context("set the clock", "check the host's own")?;
                 if !std::mem::replace(&mut ready, true) {
+                    if duties.follows_clock {
+                        (clock::follow_host_in_background())
+                            .context("follow the host's clock", ONE_BUILD)?;
+                    }
                     if duties.imports.is_empty() {
                         start_init()?;
                     }
@@ -146,11 +150,6 @@ fn accept_sessions(listener: &AgentListener, token: Token, guest: &Arc<Guest>) {
             session::serve(stream.into(), &*guest).ok()
         });
     }
-}
-
-fn set_clock(nanoseconds: u64) -> io::Result<()> {
-    let time = Timespec::try_from(Duration::from_nanos(nanoseconds)).map_err(io::Error::other)?;
-    Ok(clock_settime(ClockId::Realtime, time)?)
 }
 
 impl Guest {

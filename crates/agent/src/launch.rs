@@ -19,6 +19,7 @@ use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
 
 use crate::children::{Child, set_blocked_signals};
+use crate::user::{self, User};
 
 /// What `select` can handle. A command may raise its limit to the agent's.
 const USUAL_OPEN_FILES: u64 = 1024;
@@ -31,6 +32,8 @@ pub enum Error {
     Directory(PathBuf, #[source] io::Error),
     #[error("cannot set up the command's input and output: {0}")]
     Streams(#[from] io::Error),
+    #[error(transparent)]
+    User(#[from] user::Unknown),
 }
 
 impl Error {
@@ -41,7 +44,7 @@ impl Error {
                 Some(Errno::NOMEM | Errno::AGAIN | Errno::MFILE | Errno::NFILE) | None => 125,
                 Some(_) => 126,
             },
-            Self::Directory(..) | Self::Streams(_) => 125,
+            Self::Directory(..) | Self::Streams(_) | Self::User(_) => 125,
         }
     }
 }
@@ -62,15 +65,16 @@ pub type Variables = Vec<(OsString, OsString)>;
 struct Defaults {
     env: Variables,
     dir: PathBuf,
+    user: Option<String>,
 }
 
 static DEFAULTS: OnceLock<Defaults> = OnceLock::new();
 
 /// What every later command inherits.
-pub fn set_defaults(env: Variables, dir: PathBuf) {
+pub fn set_defaults(env: Variables, dir: PathBuf, user: Option<String>) {
     // A command that needs the directory reports a failure here.
     let _ = std::fs::create_dir_all(&dir);
-    DEFAULTS.get_or_init(|| Defaults { env, dir });
+    DEFAULTS.get_or_init(|| Defaults { env, dir, user });
 }
 
 pub fn start(command: &Command) -> Result<(Child, Streams), Error> {
@@ -86,6 +90,7 @@ pub fn start(command: &Command) -> Result<(Child, Streams), Error> {
 pub fn start_shell(terminal: &OwnedFd) -> Result<Child, Error> {
     let mut process = prepare(&Command {
         terminal: Some(WindowSize::default()),
+        user: Some("0:0".into()),
         ..Command::default()
     })?;
     connect_terminal(&mut process, terminal)?;
@@ -120,6 +125,7 @@ fn prepare(command: &Command) -> Result<process::Command, Error> {
     let defaults = DEFAULTS.get_or_init(|| Defaults {
         env: Vec::new(),
         dir: "/".into(),
+        user: None,
     });
     // Checked here because a failed spawn does not say whether the program or this was missing.
     let directory = command.dir.as_deref().unwrap_or(&defaults.dir);
@@ -129,6 +135,10 @@ fn prepare(command: &Command) -> Result<process::Command, Error> {
         Mode::empty(),
     )
     .map_err(|errno| Error::Directory(directory.to_owned(), errno.into()))?;
+
+    let user = command.user.as_ref().or(defaults.user.as_ref());
+    let user = user.map(|wanted| User::find(wanted)).transpose()?;
+    let home = user.as_ref().filter(|user| !user.uid.is_root());
 
     let mut process = process::Command::new(
         command
@@ -141,7 +151,7 @@ fn prepare(command: &Command) -> Result<process::Command, Error> {
         .current_dir(directory)
         .env_clear()
         .env("PATH", DEFAULT_PATH)
-        .env("HOME", "/root")
+        .env("HOME", home.map_or("/root", |user| &user.home))
         .env(
             "HOSTNAME",
             OsStr::from_bytes(rustix::system::uname().nodename().to_bytes()),
@@ -160,7 +170,7 @@ fn prepare(command: &Command) -> Result<process::Command, Error> {
         if has_terminal {
             rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
         }
-        Ok(())
+        user.as_ref().map_or(Ok(()), User::assume)
     };
     // SAFETY: `detach` makes only system calls: it neither allocates nor locks.
     unsafe { process.pre_exec(detach) };

@@ -6,6 +6,7 @@
 #![cfg_attr(not(test), no_main)]
 
 mod children;
+mod clock;
 mod console;
 mod disk;
 mod early;
@@ -23,6 +24,7 @@ mod root;
 mod serial;
 mod session;
 mod systemd;
+mod user;
 
 use std::convert::Infallible;
 use std::ffi::c_int;
@@ -55,7 +57,7 @@ fn run() -> Result<Infallible, Failure> {
     if let Some(text) = network::set_up(config.interface.as_ref())?.resolv_conf() {
         names::set_resolv_conf(&text)?;
     }
-    launch::set_defaults(config.env.clone(), config.dir);
+    launch::set_defaults(config.env.clone(), config.dir, config.user);
 
     let init = (config.init)
         .map(|program| {
@@ -73,6 +75,7 @@ fn run() -> Result<Infallible, Failure> {
                 imports: config.imports,
                 router,
                 init,
+                follows_clock: config.follows_clock,
             };
             guest::serve(token, host_port, duties)
         }

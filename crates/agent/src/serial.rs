@@ -22,9 +22,15 @@ pub fn serve(port_name: &str) -> Result<Infallible, Failure> {
             None => thread::sleep(Duration::from_millis(2)),
         }
     };
+    start_other_cpus().context("start the lab's CPUs", "give the lab fewer --cpus")?;
     // If the session fails, its client has gone or has its own account of that.
     let _ = session::serve(port, &());
     power::off()
+}
+
+fn start_other_cpus() -> io::Result<()> {
+    let switches = (1..).map(|cpu| format!("/sys/devices/system/cpu/cpu{cpu}/online"));
+    (switches.take_while(|switch| Path::new(switch).exists())).try_for_each(|it| fs::write(it, "1"))
 }
 
 fn open(port_name: &str) -> io::Result<Option<File>> {

@@ -32,6 +32,20 @@ struct Slot<'a> {
     reply: Option<(VolatileSlice<'a>, u32)>,
 }
 
+/// io_uring's own threads do not inherit `--backend-cpus`.
+fn keep_workers_on_our_cpus(uring: &IoUring) -> std::io::Result<()> {
+    // SAFETY: zeroes are an empty set, and each call gets a whole one.
+    unsafe {
+        let mut cpus: libc::cpu_set_t = std::mem::zeroed();
+        let is_pinned = libc::sched_getaffinity(0, size_of_val(&cpus), &raw mut cpus) == 0
+            && i64::from(libc::CPU_COUNT(&cpus)) < libc::sysconf(libc::_SC_NPROCESSORS_ONLN);
+        match is_pinned {
+            true => uring.submitter().register_iowq_aff(&cpus),
+            false => Ok(()),
+        }
+    }
+}
+
 pub struct Worker<'a> {
     ring: Ring<'a>,
     uring: IoUring,
@@ -66,6 +80,8 @@ impl<'a> Worker<'a> {
             .setup_submit_all()
             .build(queue.size.into())
             .map_err(failed("set up io_uring"))?;
+        // It fails if a CPU is being lent meanwhile, which a pinned one never is.
+        let _ = keep_workers_on_our_cpus(&uring);
         // It is released after the buffers, so whoever waits for the image waits for those too.
         (uring.submitter().register_files(&[queue.image])).map_err(failed("register the image"))?;
         let pinned = Pinned::new(&uring);

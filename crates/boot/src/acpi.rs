@@ -1,4 +1,4 @@
-//! ACPI tables for a machine that has the guest's CPUs, the control area, and nothing else.
+//! ACPI tables for a machine that has the guest's CPUs and nodes, the control area, and nothing else.
 
 use std::ffi::CStr;
 use std::ops::Range;
@@ -10,6 +10,8 @@ use acpi_tables::rsdp::Rsdp;
 use acpi_tables::sdt::Sdt;
 use acpi_tables::xsdt::XSDT;
 use zerocopy::{Immutable, IntoBytes};
+
+use crate::numa::{self, Node};
 
 const OEM: [u8; 6] = *b"COKERN";
 const OEM_TABLE: [u8; 8] = *b"GUEST   ";
@@ -43,6 +45,12 @@ struct LocalX2apic {
     uid: u32,
 }
 
+pub fn table(signature: &[u8; 4], revision: u8, body: &[u8]) -> Sdt {
+    let mut table = Sdt::new(*signature, HEADER_SIZE, revision, OEM, OEM_TABLE, 1);
+    table.append_slice(body);
+    table
+}
+
 fn dsdt(control: &Range<u64>) -> Sdt {
     let id = CStr::from_bytes_with_nul(cokern_abi::COKERN_ACPI_HID).expect("a C string");
     let memory = AddressSpace::new_memory(
@@ -61,9 +69,7 @@ fn dsdt(control: &Range<u64>) -> Sdt {
         ],
     )
     .to_aml_bytes(&mut body);
-    let mut table = Sdt::new(*b"DSDT", HEADER_SIZE, 2, OEM, OEM_TABLE, 1);
-    table.append_slice(&body);
-    table
+    table(b"DSDT", 2, &body)
 }
 
 fn fadt(dsdt: u64) -> impl Aml {
@@ -112,9 +118,7 @@ fn madt(spare_apic_id: u32, apic_ids: &[u32]) -> Sdt {
             }
         }
     }
-    let mut table = Sdt::new(*b"APIC", HEADER_SIZE, 5, OEM, OEM_TABLE, 1);
-    table.append_slice(&body);
-    table
+    table(b"APIC", 5, &body)
 }
 
 /// All tables, to be put at `base`, and the address of the RSDP among them.
@@ -123,6 +127,7 @@ pub fn tables(
     control: &Range<u64>,
     spare_apic_id: u32,
     apic_ids: &[u32],
+    nodes: &[Node],
 ) -> (Vec<u8>, u64) {
     let mut bytes = Vec::new();
     let mut add = |table: &dyn Aml| {
@@ -135,6 +140,10 @@ pub fn tables(
     let mut xsdt = XSDT::new(OEM, OEM_TABLE, 1);
     xsdt.add_entry(add(&fadt(dsdt)));
     xsdt.add_entry(add(&madt(spare_apic_id, apic_ids)));
+    if nodes.len() > 1 {
+        xsdt.add_entry(add(&numa::srat(nodes)));
+        xsdt.add_entry(add(&numa::slit(nodes)));
+    }
     let xsdt = add(&xsdt);
     let rsdp = add(&Rsdp::new(OEM, xsdt));
     (bytes, rsdp)
@@ -183,7 +192,13 @@ mod tests {
     #[test]
     fn the_largest_machine_fits_its_place() {
         let ids: Vec<u32> = (1..8192).collect();
-        let (bytes, _) = tables(0, &(0..0x4000), 8192, &ids);
-        assert!(bytes.len() <= 34 << 12);
+        let node = |apic_ids: &[u32]| Node {
+            apic_ids: apic_ids.into(),
+            memory: vec![0..1; 2],
+            distances: vec![20; 128],
+        };
+        let nodes: Vec<_> = ids.chunks(64).map(node).collect();
+        let (bytes, _) = tables(0, &(0..0x4000), 8192, &ids, &nodes);
+        assert!(bytes.len() as u64 <= crate::layout::ACPI_SIZE);
     }
 }

@@ -58,6 +58,10 @@ const DEFAULTS: &[&str] = &[
     "rdinit=/init",
 ];
 
+/// A guest gets its entropy from the host. This source tests itself for a tenth of the boot, and
+/// only FIPS mode needs it.
+const NO_JITTER: &str = "initcall_blacklist=jent_mod_init ";
+
 const EARLY_CONSOLE: &str =
     "the serial ports are the host's, and `cokern logs -f` shows early boot without one";
 
@@ -184,8 +188,9 @@ pub fn command_line(
     extra: &ExtraArguments,
     limit: u32,
 ) -> Result<String, ArgumentError> {
+    let jitter = extra.value_of("fips").map_or(NO_JITTER, |_| "");
     let line = format!(
-        "{} {} disable_cpu_apicid={spare_apic_id} possible_cpus={cpus} tsc_early_khz={tsc_khz} {}",
+        "{} {jitter}{} disable_cpu_apicid={spare_apic_id} possible_cpus={cpus} tsc_early_khz={tsc_khz} {}",
         SAFETY.join(" "),
         DEFAULTS.join(" "),
         extra.0
@@ -238,6 +243,12 @@ mod tests {
         ] {
             assert!(text.parse::<ExtraArguments>().is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn fips_mode_keeps_its_source_of_entropy() {
+        let line = |text: &str| command_line(1, 1, 1, &text.parse().unwrap(), 2047).unwrap();
+        assert!(line("").contains(NO_JITTER) && !line("fips=1").contains(NO_JITTER));
     }
 
     #[test]

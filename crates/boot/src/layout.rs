@@ -16,10 +16,13 @@ const SETUP_DATA: u64 = ZERO_PAGE + PAGE;
 const COMMAND_LINE: u64 = SETUP_DATA + PAGE;
 const PAGE_TABLES: u64 = COMMAND_LINE + 16 * PAGE;
 const ACPI: u64 = PAGE_TABLES + 16 * PAGE;
-/// Leaves room for a MADT of 8,192 CPUs.
-const RESERVED_SIZE: u64 = ACPI + 34 * PAGE;
+/// Has room for 8,192 CPUs on 128 nodes.
+pub const ACPI_SIZE: u64 = 90 * PAGE;
+const RESERVED_SIZE: u64 = ACPI + ACPI_SIZE;
 
-/// The first page tables have four levels.
+const GIGANTIC_PAGE: u64 = 1 << 30;
+
+/// The first page tables map only what four levels can.
 const ADDRESS_LIMIT: u64 = 1 << 47;
 
 #[derive(Debug, thiserror::Error)]
@@ -68,21 +71,40 @@ impl Needs {
     }
 }
 
+/// The parts of `extents` in which the kernel would spoil no huge page of 1 GiB.
+fn beside_gigantic_pages(extents: &[Range<u64>]) -> Vec<Range<u64>> {
+    let ends = |&Range { start, end }: &Range<u64>| {
+        let whole = start.next_multiple_of(GIGANTIC_PAGE)..end / GIGANTIC_PAGE * GIGANTIC_PAGE;
+        match whole.is_empty() {
+            true => [start..end, end..end],
+            false => [start..whole.start, whole.end..end],
+        }
+    };
+    extents.iter().flat_map(ends).collect()
+}
+
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub reserved: Range<u64>,
     pub initramfs: Range<u64>,
-    /// Where the image is loaded, unpacks itself and stays.
+    /// Where the kernel is loaded and stays. A bzImage unpacks itself there.
     pub kernel: Range<u64>,
 }
 
 impl Layout {
     /// `random` chooses the kernel's place, which it is not left to choose itself.
     pub fn new(needs: &Needs, extents: &[Range<u64>], random: u64) -> Result<Self, LayoutError> {
-        let (base, starts) = extents
-            .iter()
-            .filter_map(|extent| Some((extent.start, needs.kernel_starts(extent)?)))
-            .max_by_key(|(_, starts)| starts.end - starts.start)
+        let roomiest = |places: &[Range<u64>]| {
+            (places.iter())
+                .filter_map(|place| Some((place.start, needs.kernel_starts(place)?)))
+                .max_by_key(|(_, starts)| starts.end - starts.start)
+        };
+        // Linux takes its first memory from the top, so a gigantic page there is lost anyway.
+        let tops =
+            (extents.iter()).map(|it| it.start.max(it.end.saturating_sub(GIGANTIC_PAGE))..it.end);
+        let (base, starts) = roomiest(&beside_gigantic_pages(extents))
+            .or_else(|| roomiest(&tops.collect::<Vec<_>>()))
+            .or_else(|| roomiest(extents))
             .ok_or(LayoutError(needs.run() >> 20))?;
         let choices = (starts.end - starts.start).div_ceil(needs.alignment);
         let kernel = starts.start + random % choices * needs.alignment;
@@ -155,6 +177,24 @@ mod tests {
             prop_assert!(layout.kernel.end <= run.end);
             prop_assert_eq!(layout.kernel.start % needs.alignment, 0);
             prop_assert_eq!(layout.kernel.end - layout.kernel.start, needs.kernel);
+        }
+    }
+
+    #[test]
+    fn the_kernel_spoils_as_few_gigantic_pages_as_it_can() {
+        let needs = Needs {
+            kernel: 64 << 20,
+            alignment: LARGE_PAGE,
+            lowest_address: 0,
+            initramfs: 1,
+        };
+        for (extent, place) in [(4096..6272, 6144..6272), (4096..7168, 6144..7168)] {
+            for random in [0, 17, u64::MAX] {
+                let extent = extent.start << 20..extent.end << 20;
+                let layout = Layout::new(&needs, std::slice::from_ref(&extent), random).unwrap();
+                assert_eq!(layout.reserved.start >> 20, place.start);
+                assert!(layout.kernel.end >> 20 <= place.end);
+            }
         }
     }
 

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use cokern_paging::{Access, Table, Tables};
 
-use crate::LARGE_PAGE;
+use crate::{LARGE_PAGE, PAGE};
+
+const PRESENT_AND_WRITABLE: u64 = 3;
 
 /// Four-level tables, to be put at `base` with the root first, that identity-map `ranges`.
 pub fn identity_map(base: u64, ranges: &[Range<u64>]) -> Vec<Table> {
@@ -24,6 +26,13 @@ pub fn identity_map(base: u64, ranges: &[Range<u64>]) -> Vec<Table> {
             .expect("each needs at most two more tables");
     }
     tables.pages[..tables.used].to_vec()
+}
+
+/// The same, under a fifth level.
+pub fn identity_map_la57(base: u64, ranges: &[Range<u64>]) -> Vec<Table> {
+    let mut root = [0; 512];
+    root[0] = (base + PAGE) | PRESENT_AND_WRITABLE;
+    [vec![root], identity_map(base + PAGE, ranges)].concat()
 }
 
 #[cfg(test)]

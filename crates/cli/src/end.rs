@@ -1,12 +1,14 @@
 //! `cokern stop`, `kill`, `wait` and `rm`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use cokern_progress::Step;
 use cokern_supervisor::{Connection, FAILED, Name, Request, SHUTDOWN_TIME};
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::process::Signal;
 
 use crate::error::{Error, Result, print, report};
-use crate::guest::Guest;
+use crate::guest::{Guest, last_news};
 use crate::values;
 
 /// A supervisor that is this late is killed. Its guest stops all the same, but with no last log.
@@ -22,9 +24,9 @@ pub struct Names {
 pub struct StopOptions {
     /// How long a guest's command has after SIGTERM, before the guest is killed [default: 10, or 120 for an init]
     #[arg(short, long, visible_alias = "timeout", value_name = "SECONDS", allow_negative_numbers = true, value_parser = values::seconds)]
-    time: Option<Duration>,
+    pub time: Option<Duration>,
     #[command(flatten)]
-    names: Names,
+    pub names: Names,
 }
 
 #[derive(clap::Args)]
@@ -37,42 +39,77 @@ pub struct RemoveOptions {
 }
 
 /// A guest that has been told to end.
-struct Leaving {
+pub struct Leaving {
     guest: Guest,
+    /// `None` for one that is killed.
+    grace: Option<Duration>,
     connection: Option<Connection>,
 }
 
 impl Leaving {
-    fn tell(guest: Guest, request: Request) -> Self {
+    pub fn stop(guest: Guest, grace: Option<Duration>) -> Self {
+        let grace = grace.unwrap_or(guest.record.grace);
+        Self::tell(guest, Some(grace))
+    }
+
+    pub fn kill(guest: Guest) -> Self {
+        Self::tell(guest, None)
+    }
+
+    fn tell(guest: Guest, grace: Option<Duration>) -> Self {
+        let request = grace.map_or(Request::Kill, Request::Stop);
         // It cannot obey while it is suspended.
         guest.record.supervisor.signal(Signal::CONT);
         let connection = guest
             .connection()
             .inspect(|connection| connection.send(&request, None));
-        Self { guest, connection }
+        Self {
+            guest,
+            grace,
+            connection,
+        }
     }
 
-    fn see_out(self, grace: Duration) -> Result<Guest> {
+    /// Only a kill frees RAM that is kept.
+    pub fn see_out(self) -> Result<Guest> {
+        let _step = Step::new(format!("stopping {}", self.guest.record.name));
         let supervisor = self.guest.record.supervisor;
         let for_disks = match self.guest.record.attachments.disks[..] {
             [] => Duration::ZERO,
             _ => SHUTDOWN_TIME,
         };
-        if !supervisor.wait(Some(grace + for_disks + SUPERVISOR_PATIENCE)) {
+        let patience = self.grace.unwrap_or_default() + for_disks + SUPERVISOR_PATIENCE;
+        let due = Instant::now() + patience;
+        let told = self.connection.as_ref().and_then(|connection| {
+            let _ = set_socket_timeout(connection, Timeout::Recv, Some(patience));
+            last_news(connection)
+        });
+        let stays = self.grace.is_some() && told.as_ref().is_some_and(|ending| ending.kept);
+        if !stays && !supervisor.wait(Some(due.saturating_duration_since(Instant::now()))) {
             supervisor.signal(Signal::KILL);
+            supervisor.wait(None);
         }
-        match self.guest.await_end(self.connection.as_ref()) {
-            Ok(ending) if ending.stuck && self.connection.is_some() => {
-                Err(Error::Ended(self.guest.record.name, ending))
-            }
+        match told {
+            Some(ending) if ending.stuck => Err(Error::Ended(self.guest.record.name, ending)),
             _ => Ok(self.guest),
         }
+    }
+
+    /// Returns once its supervisor is gone too.
+    pub fn see_off(self) -> Result<Guest> {
+        Self::kill(self.see_out()?).see_out()
+    }
+
+    pub fn remove(self) -> Result<Name> {
+        let Guest { registry, record } = self.see_off()?;
+        registry.remove(&record.name, record.supervisor)?;
+        Ok(record.name)
     }
 }
 
 impl Names {
     /// Begins with every guest before it finishes with any, and carries on past a failure.
-    fn for_each<T>(
+    pub fn for_each<T>(
         &self,
         begin: impl Fn(&Name) -> Result<T>,
         finish: impl Fn(T) -> Result<()>,
@@ -92,19 +129,15 @@ impl Names {
 
 pub fn stop(options: &StopOptions) -> Result<u8> {
     options.names.for_each(
-        |name| {
-            let guest = Guest::find(name)?;
-            let grace = options.time.unwrap_or(guest.record.grace);
-            Ok((Leaving::tell(guest, Request::Stop(grace)), grace))
-        },
-        |(leaving, grace)| print(leaving.see_out(grace)?.record.name),
+        |name| Ok(Leaving::stop(Guest::find(name)?, options.time)),
+        |leaving| print(leaving.see_out()?.record.name),
     )
 }
 
 pub fn kill(names: &Names) -> Result<u8> {
     names.for_each(
-        |name| Ok(Leaving::tell(Guest::find_running(name)?, Request::Kill)),
-        |leaving| print(leaving.see_out(Duration::ZERO)?.record.name),
+        |name| Guest::find_running(name).map(Leaving::kill),
+        |leaving| print(leaving.see_out()?.record.name),
     )
 }
 
@@ -120,16 +153,10 @@ pub fn remove(options: &RemoveOptions) -> Result<u8> {
         Ok(guest) if guest.record.ending.is_none() && !options.force => {
             Err(Error::StillRunning(name.clone()))
         }
-        Ok(guest) => Ok(Some(Leaving::tell(guest, Request::Kill))),
+        Ok(guest) => Ok(Some(Leaving::kill(guest))),
         Err(error) if options.force && error.is_unknown_guest() => Ok(None),
         Err(error) => Err(error),
     };
-    options.names.for_each(begin, |leaving| {
-        let Some(leaving) = leaving else {
-            return Ok(());
-        };
-        let Guest { registry, record } = leaving.see_out(Duration::ZERO)?;
-        registry.remove(&record.name, record.supervisor)?;
-        print(record.name)
-    })
+    let finish = |leaving: Option<Leaving>| leaving.map_or(Ok(()), |it| print(it.remove()?));
+    options.names.for_each(begin, finish)
 }

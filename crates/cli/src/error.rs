@@ -7,6 +7,8 @@ use cokern_placement::format_size;
 use cokern_supervisor::region::{self, RegionName};
 use cokern_supervisor::{Ending, FAILED, KILLED, Name, RegistryError};
 
+const USAGE: u8 = 2;
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
@@ -21,8 +23,23 @@ pub enum Error {
     ReservedName(Name),
     #[error("cannot obey both --cpus {0} and --cpuset-cpus {1}; pass only one of them")]
     CpusDisagree(u32, cokern_placement::CpuList),
-    #[error("guest {0} is not running ({reason}); start another with `cokern run`", reason = .1.reason)]
+    #[error("guest {0} is not running ({reason}); start it again with `cokern restart {0}`, or another with `cokern run`", reason = .1.reason)]
     NotRunning(Name, Ending),
+    #[error("guest {0} is waiting to restart ({reason}); see `cokern logs {0}`, and try again", reason = .1.reason)]
+    Restarting(Name, Ending),
+    #[error(
+        "cannot restart guest {0}: it runs in the foreground, and ends with its `cokern run`; start it with -d"
+    )]
+    Foreground(Name),
+    #[error("cannot dump guest {0}: {1}")]
+    Dump(Name, String),
+    #[error("{0}")]
+    Usage(String),
+    #[error("{0}")]
+    Conflict(String),
+    /// In a file, at this place.
+    #[error("{0}: {1}")]
+    At(String, #[source] Box<Error>),
     #[error("cannot remove guest {0}: it is running; stop it first, or pass -f")]
     StillRunning(Name),
     #[error(
@@ -56,6 +73,11 @@ pub enum Error {
     Refused(Name, String),
     #[error("guest {0} {state}: {reason}", state = .1.state.as_str(), reason = .1.reason)]
     Ended(Name, Ending),
+    /// Under its `cokern run`, which takes its status.
+    #[error("guest {0} {state}: {reason}{hint}", state = .1.state.as_str(), reason = .1.reason, hint = dump_hint(.0, .1))]
+    CutShort(Name, Ending),
+    #[error(transparent)]
+    Image(#[from] cokern_images::Error),
     #[error("cannot {0}: {1}")]
     Io(&'static str, #[source] io::Error),
     #[error("cannot write the output: {0}")]
@@ -102,6 +124,15 @@ pub enum Error {
     Session(#[from] cokern_protocol::client::Error),
 }
 
+fn dump_hint(name: &Name, ending: &Ending) -> String {
+    match ending.kept {
+        true => {
+            format!("; its RAM is kept for `cokern dump {name} FILE`, until `cokern rm {name}`")
+        }
+        false => String::new(),
+    }
+}
+
 impl Error {
     pub fn is_unknown_guest(&self) -> bool {
         matches!(self, Self::Registry(RegistryError::Unknown(_)))
@@ -115,6 +146,9 @@ impl Error {
                     exit_code: KILLED, ..
                 },
             ) => KILLED,
+            Self::CutShort(_, ending) if ending.exit_code != 0 => ending.exit_code,
+            Self::Usage(_) => USAGE,
+            Self::At(_, error) if matches!(**error, Self::Usage(_)) => USAGE,
             _ => FAILED,
         }
     }

@@ -28,6 +28,7 @@ pub fn exec(options: Options) -> Result<u8> {
         Some((Reply::Session, Some(stream))) => stream,
         Some((Reply::Refused(why), _)) => return Err(Error::Refused(name, why)),
         Some((Reply::Ended(ending), _)) => return Err(Error::NotRunning(name, ending)),
+        Some((Reply::Restarting(ending), _)) => return Err(Error::Restarting(name, ending)),
         _ => return Err(guest.not_running()),
     };
 

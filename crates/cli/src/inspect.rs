@@ -1,7 +1,9 @@
 //! `cokern ls` and `inspect`. Their JSON is a promise: add to it, and change nothing.
 
+use std::collections::BTreeMap;
+
 use cokern_placement::{CpuList, format_size};
-use cokern_supervisor::{Attachments, Extent, Name, Record, State};
+use cokern_supervisor::{Attachments, Extent, Name, Policy, Record, State};
 use serde::Serialize;
 
 use crate::error::{Result, print};
@@ -50,6 +52,25 @@ struct View<'a> {
     attachments: &'a Attachments,
     supervisor_pid: Option<u32>,
     guard: bool,
+    image: Option<&'a str>,
+    nodes: &'a BTreeMap<u32, u64>,
+    backend_cpus: &'a CpuList,
+    restart: String,
+    restarts: u32,
+    restarting: bool,
+    last_reason: Option<&'a str>,
+    memory_kept: bool,
+}
+
+impl View<'_> {
+    /// For people, who are told more than the three states.
+    fn condition(&self) -> String {
+        match self.state.as_str() {
+            _ if self.restarting => "restarting".into(),
+            state if self.memory_kept => format!("{state} (kept)"),
+            state => state.into(),
+        }
+    }
 }
 
 impl<'a> From<&'a Record> for View<'a> {
@@ -72,8 +93,16 @@ impl<'a> From<&'a Record> for View<'a> {
             link_address: record.link_address.filter(|_| ending.is_none()),
             via: record.via.as_ref(),
             attachments: &record.attachments,
-            supervisor_pid: ending.is_none().then_some(record.supervisor.pid),
+            supervisor_pid: (ending.is_none() || record.is_kept()).then_some(record.supervisor.pid),
             guard: record.guard,
+            image: record.image.as_deref(),
+            nodes: &record.nodes,
+            backend_cpus: &record.backend_cpus,
+            restart: record.restart.to_string(),
+            restarts: record.restarts,
+            restarting: record.restarting,
+            last_reason: record.last_ending.as_ref().map(|it| it.reason.as_str()),
+            memory_kept: record.is_kept(),
         }
     }
 }
@@ -95,11 +124,13 @@ pub fn list(options: &ListOptions) -> Result<u8> {
         rows.extend(views.iter().map(|view| {
             [
                 view.name.to_string(),
-                view.state.as_str().into(),
+                view.condition(),
                 view.kernel.into(),
                 view.cpus.to_string(),
                 format_size(view.memory),
-                view.reason.unwrap_or_default().into(),
+                (view.reason.or(view.last_reason.filter(|_| view.restarting)))
+                    .unwrap_or_default()
+                    .into(),
             ]
         }));
         print_table(&rows)?;
@@ -118,9 +149,18 @@ pub fn inspect(options: &Options) -> Result<u8> {
     };
     let fields = [
         ("name", Some(view.name.to_string())),
-        ("state", Some(view.state.as_str().into())),
+        ("state", Some(view.condition())),
         ("reason", view.reason.map(Into::into)),
         ("exit code", view.exit_code.map(|code| code.to_string())),
+        (
+            "restart",
+            (record.restart != Policy::No).then(|| view.restart.clone()),
+        ),
+        (
+            "restarts",
+            (view.restarts > 0).then(|| view.restarts.to_string()),
+        ),
+        ("last reason", view.last_reason.map(Into::into)),
         ("kernel", Some(view.kernel.into())),
         (
             "payload",
@@ -130,9 +170,21 @@ pub fn inspect(options: &Options) -> Result<u8> {
             "command",
             (!view.command.is_empty()).then(|| format!("{:?}", view.command)),
         ),
+        (
+            "image",
+            view.image.map(|name| name.replace(char::is_control, " ")),
+        ),
         ("guard", view.guard.then(|| "yes".into())),
         ("cpus", Some(view.cpus.to_string())),
+        (
+            "backend cpus",
+            Some(view.backend_cpus.to_string()).filter(|it| !it.is_empty()),
+        ),
         ("memory", Some(format_size(view.memory))),
+        (
+            "nodes",
+            Some(CpuList::from_iter(view.nodes.keys().copied()).to_string()),
+        ),
         ("extents", Some(view.extents.len().to_string())),
         ("cid", view.cid.map(|cid| cid.to_string())),
         ("address", view.address.map(|address| address.to_string())),

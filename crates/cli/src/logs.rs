@@ -1,9 +1,11 @@
 //! `cokern logs`.
 
 use std::io::{self, IsTerminal, Write};
+use std::os::fd::OwnedFd;
+use std::thread;
 
 use cokern_log::{LogReader, Printable};
-use cokern_supervisor::{Name, Process};
+use cokern_supervisor::Name;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 
@@ -22,11 +24,22 @@ pub fn logs(options: &Options) -> Result<u8> {
     let guest = Guest::find(&options.name)?;
     let log = LogReader::open(guest.registry.folder(&options.name).log())
         .map_err(failed("open the guest's log"))?;
-    print_log(log, options.follow.then_some(guest.record.supervisor)).map(|()| 0)
+    let end = options.follow.then(|| end_of(guest)).transpose();
+    print_log(log, end.map_err(failed("follow the guest's log"))?).map(|()| 0)
 }
 
-/// With a `writer`, it goes on until that has ended.
-pub fn print_log(mut log: LogReader, writer: Option<Process>) -> Result<()> {
+/// Becomes readable once it has ended.
+fn end_of(guest: Guest) -> io::Result<OwnedFd> {
+    let (reader, writer) = io::pipe()?;
+    thread::Builder::new().spawn(move || {
+        let _ = guest.await_end(guest.connection().as_ref());
+        drop(writer);
+    })?;
+    Ok(reader.into())
+}
+
+/// With an `end`, it goes on until that is readable.
+pub fn print_log(mut log: LogReader, mut end: Option<OwnedFd>) -> Result<()> {
     // A guest must not drive the terminal. A pipe gets its bytes as they are.
     let stdout = io::stdout().lock();
     let mut output: Box<dyn Write> = if stdout.is_terminal() {
@@ -35,21 +48,20 @@ pub fn print_log(mut log: LogReader, writer: Option<Process>) -> Result<()> {
         Box::new(stdout)
     };
 
-    let mut supervisor = writer.and_then(Process::open);
     loop {
         log.copy_to(&mut output)
             .and_then(|_| output.flush())
             .map_err(Error::Output)?;
-        let Some(pidfd) = &supervisor else {
+        let Some(awaited) = &end else {
             return Ok(());
         };
         let mut polled = [
-            PollFd::new(pidfd, PollFlags::IN),
+            PollFd::new(awaited, PollFlags::IN),
             PollFd::new(&log, PollFlags::IN),
         ];
         retry_on_intr(|| poll(&mut polled, None)).map_err(failed("follow the guest's log"))?;
         if !polled[0].revents().is_empty() {
-            supervisor = None;
+            end = None;
         }
     }
 }

@@ -22,6 +22,9 @@ pub struct SessionOptions {
     /// Where the command starts [default: /; for exec, the guest's]
     #[arg(short, long, value_name = "DIR", value_parser = PathBufValueParser::new().try_map(values::absolute_path))]
     pub workdir: Option<PathBuf>,
+    /// Who the command runs as, by the guest's names or by number [default: root; for exec, the guest's]
+    #[arg(short, long, value_name = "USER[:GROUP]", value_parser = values::user)]
+    pub user: Option<String>,
 }
 
 impl SessionOptions {
@@ -37,6 +40,7 @@ impl SessionOptions {
             stdin: self.interactive,
             terminal: self.tty.then(WindowSize::current),
             main: false,
+            user: self.user,
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use cokern_host::{RegionError, create_region, list_regions, region_path, remove_region};
+use cokern_host::{create_region, list_regions, region_path, remove_region};
 use cokern_kernels::Prefix;
 use cokern_placement::{HostMemory, format_size};
+use cokern_progress::{MUCH_RAM, Step};
 use cokern_supervisor::region::RegionName;
 use cokern_supervisor::{FAILED, Record};
 use serde::Serialize;
@@ -51,10 +52,12 @@ struct View {
 pub fn shm(verb: Verb) -> Result<u8> {
     let records = registry()?.settle()?;
     match verb {
-        Verb::Create { region, size } => create(&region, size)?,
+        Verb::Create { region, size } => create(&region, size).and_then(|()| print(region))?,
         Verb::Ls { quiet, json } => list(&records, quiet, json)?,
         Verb::Rm { regions } => {
-            let outcomes = regions.iter().map(|region| remove(region, &records));
+            let outcomes = regions
+                .iter()
+                .map(|region| remove(region, &records).and_then(|()| print(region)));
             let failures = outcomes.filter_map(Result::err).inspect(report).count();
             return Ok(if failures == 0 { 0 } else { FAILED });
         }
@@ -62,7 +65,7 @@ pub fn shm(verb: Verb) -> Result<u8> {
     Ok(0)
 }
 
-fn create(region: &RegionName, size: u64) -> Result<()> {
+pub fn create(region: &RegionName, size: u64) -> Result<()> {
     // Before gigabytes are zeroed for nothing.
     cokern_host::check_region_is_new(region.as_str())?;
     let spare = HostMemory::read(Path::new("/"))?.spare();
@@ -70,8 +73,8 @@ fn create(region: &RegionName, size: u64) -> Result<()> {
         return Err(Error::RegionTooLarge(region.clone(), size, spare));
     }
     cokern_host::load_own_module(&Prefix::of_running_program()?)?;
-    create_region(region.as_str(), size)?;
-    print(region)
+    let _step = (size >= MUCH_RAM).then(|| Step::new(format!("zeroing RAM for {region}")));
+    Ok(create_region(region.as_str(), size)?)
 }
 
 fn guests_of(region: &str, records: &[Record]) -> Vec<String> {
@@ -106,12 +109,10 @@ fn list(records: &[Record], quiet: bool, json: bool) -> Result<()> {
     print_table(&rows)
 }
 
-fn remove(region: &RegionName, records: &[Record]) -> Result<()> {
-    let guests = guests_of(region.as_str(), records);
-    match remove_region(region.as_str()) {
-        Err(RegionError::InUse(_)) if !guests.is_empty() => {
-            Err(Error::RegionGiven(region.clone(), guests.join(" ")))
-        }
-        outcome => print(outcome.map(|()| region)?),
+/// A guest that waits to restart does not hold its regions, but will need them.
+pub fn remove(region: &RegionName, records: &[Record]) -> Result<()> {
+    match guests_of(region.as_str(), records).join(" ") {
+        guests if guests.is_empty() => Ok(remove_region(region.as_str())?),
+        guests => Err(Error::RegionGiven(region.clone(), guests)),
     }
 }

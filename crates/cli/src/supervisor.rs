@@ -5,11 +5,15 @@ use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use cokern_kernels::Prefix;
+use cokern_log::Printable;
+use cokern_placement::format_size;
+use cokern_progress::{MUCH_RAM, Step};
 use cokern_supervisor::{
     Connection, Ending, HeldSignals, LONG_GRACE, Name, Order, Process, Registry, Reply, Request,
-    supervise,
+    State, supervise,
 };
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -17,9 +21,11 @@ use rustix::io::retry_on_intr;
 use rustix::net::{Shutdown, shutdown};
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 
-use crate::error::{Result, failed, report};
+use crate::error::{Error, Result, failed, report};
 
 pub const VERB: &str = "supervise";
+/// A supervisor that keeps a crashed guest's RAM does not exit.
+const KEPT_POLL: Duration = Duration::from_secs(1);
 
 /// Hanging up on it, as by dying, ends a guest that is not detached.
 pub struct Supervisor {
@@ -27,10 +33,11 @@ pub struct Supervisor {
     process: Process,
     connection: Connection,
     name: Name,
+    memory: u64,
 }
 
 impl Supervisor {
-    pub fn spawn(prefix: &Prefix, name: &Name, order: &Order) -> Result<Self> {
+    pub fn spawn(prefix: &Prefix, order: &Order) -> Result<Self> {
         let start = || {
             let mut spec_file = File::from(memfd_create("spec", MemfdFlags::CLOEXEC)?);
             spec_file.write_all(&serde_json::to_vec(order)?)?;
@@ -46,7 +53,8 @@ impl Supervisor {
                 process: Process::with_id(child.id())?,
                 child,
                 connection,
-                name: name.clone(),
+                name: order.basics().name.clone(),
+                memory: order.basics().memory,
             })
         };
         start().map_err(failed("start the supervisor"))
@@ -60,6 +68,7 @@ impl Supervisor {
             PollFd::new(&signals, PollFlags::IN),
             PollFd::new(&self.connection, PollFlags::IN),
         ];
+        let mut step = None;
         loop {
             retry_on_intr(|| poll(&mut polled, None)).map_err(failed("wait for the guest"))?;
             if !polled[0].revents().is_empty() {
@@ -68,6 +77,11 @@ impl Supervisor {
                 self.hang_up();
             }
             match self.receive() {
+                (Reply::Zeroing { done, total }, _) if done < total => {
+                    let begin = || Step::of_bytes(format!("zeroing RAM for {}", self.name), total);
+                    step.get_or_insert_with(begin).set_done(done);
+                }
+                (Reply::Zeroing { .. }, _) => step = None,
                 (Reply::Warning(warning), _) => report(&warning),
                 news => return Ok(news),
             }
@@ -90,6 +104,10 @@ impl Supervisor {
         self.connection.send(&Request::Stop(LONG_GRACE), None);
     }
 
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
     pub fn process(&self) -> Process {
         self.process
     }
@@ -106,9 +124,10 @@ impl Supervisor {
 
     fn hang_up(&self) {
         let _ = shutdown(&self.connection, Shutdown::Both);
-        self.process.wait(None);
-        // If it was killed, it left its folder. That of a guest that is to stay has no owner.
         let registry = Registry::default();
+        let is_kept = || registry.is_kept(&self.name);
+        while !is_kept() && !self.process.wait(Some(KEPT_POLL)) {}
+        // If it was killed, it left its folder. That of a guest that is to stay has no owner.
         if registry
             .get(&self.name)
             .is_ok_and(|record| record.owner.is_some())
@@ -117,10 +136,33 @@ impl Supervisor {
         }
     }
 
-    /// Returns once the CPUs and RAM are back.
+    /// Returns once the CPUs and RAM are back, or the RAM is kept.
     pub fn await_exit(mut self) {
+        let what = || format!("zeroing {} of RAM", format_size(self.memory));
+        let _step = (self.memory >= MUCH_RAM).then(|| Step::new(what()));
         self.hang_up();
-        let _ = self.child.wait();
+        let _ = self.child.try_wait();
+    }
+
+    /// The guest, or its launch, has ended before its time. Shows the log of one that crashed.
+    pub fn explain_end(self, news: (Reply, Option<OwnedFd>)) -> Error {
+        let name = self.name.clone();
+        self.await_exit();
+        match news {
+            (Reply::Ended(ending), log) => {
+                if let Some(log) = log.filter(|_| ending.state == State::Crashed) {
+                    // A long log begins with a hole.
+                    let _ = rustix::fs::seek(&log, rustix::fs::SeekFrom::Data(0));
+                    let _ = io::copy(
+                        &mut File::from(log),
+                        &mut Printable::new(io::stderr().lock()),
+                    );
+                }
+                Error::CutShort(name, ending)
+            }
+            (Reply::Refused(why), _) => Error::Launch(why),
+            (other, _) => Error::Launch(format!("the supervisor said {other:?} out of turn")),
+        }
     }
 }
 
@@ -131,6 +173,11 @@ pub fn become_supervisor() -> Result<u8> {
         std::env::set_current_dir("/")?;
         // SAFETY: nothing in this process has opened a descriptor yet.
         unsafe { libc::close_range(3, u32::MAX, 0) };
+        // `cokern up` holds some back.
+        // SAFETY: zeroes are the empty set, and the old mask is not asked for.
+        unsafe {
+            libc::pthread_sigmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut())
+        };
         // Each queue of each device takes two descriptors.
         let maximum = getrlimit(Resource::Nofile).maximum;
         setrlimit(
@@ -146,6 +193,6 @@ pub fn become_supervisor() -> Result<u8> {
     let (order, owner) = prepare().map_err(failed(
         "start as a supervisor, which is for `cokern run` to do",
     ))?;
-    supervise(&order, owner.into());
+    supervise(order, owner.into());
     Ok(0)
 }

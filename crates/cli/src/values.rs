@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use cokern_abi::COKERN_MAX_REGION_SIZE;
-use cokern_placement::{format_size, parse_size};
+use cokern_placement::{CpuList, format_size, parse_size};
 
 const PAGE: u64 = 4096;
 /// About thirty years.
@@ -29,7 +29,7 @@ pub fn seconds(text: &str) -> Result<Duration, String> {
 
 pub fn positive_seconds(text: &str) -> Result<Duration, String> {
     match seconds(text)? {
-        Duration::ZERO => Err("no guest boots in no time; give more than 0 seconds".into()),
+        Duration::ZERO => Err("give more than 0 seconds".into()),
         time => Ok(time),
     }
 }
@@ -52,6 +52,20 @@ pub fn region_size(text: &str) -> Result<u64, String> {
             "give a size from 4K to {}",
             format_size(COKERN_MAX_REGION_SIZE)
         )),
+    }
+}
+
+pub fn user(text: &str) -> Result<String, String> {
+    match text.split(':').collect::<Vec<_>>()[..] {
+        [user] | [user, _] if !user.is_empty() => Ok(text.into()),
+        _ => Err("write USER or USER:GROUP, each a name in the guest or a number".into()),
+    }
+}
+
+pub fn host_cpus(text: &str) -> Result<CpuList, String> {
+    match text.parse::<CpuList>().map_err(|error| error.to_string())? {
+        cpus if cpus.is_empty() => Err("name at least one of the host's CPUs, such as 0".into()),
+        cpus => Ok(cpus),
     }
 }
 

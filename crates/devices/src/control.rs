@@ -1,16 +1,12 @@
 //! The control area. The guest can write all of it, so each value is read once and checked.
 
 use std::mem::offset_of;
-use std::sync::atomic::Ordering;
 
 use cokern_abi as abi;
-use cokern_abi::{cokern_control, cokern_device, cokern_request};
-use vm_memory::{Bytes, GuestAddress};
+use cokern_abi::{cokern_control, cokern_device, cokern_request, cokern_usage};
 
-use crate::GuestRam;
 use crate::device::Description;
-
-const IN_RAM: &str = "the loader puts the control area in lent RAM";
+use crate::{GuestRam, OutOfTurn, Window};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Garbage {
@@ -18,8 +14,8 @@ pub enum Garbage {
     Header,
     #[error("state {0:#x} does not exist")]
     State(u32),
-    #[error("request {asked:#x} cannot follow request {answered:#x}")]
-    Sequence { asked: u32, answered: u32 },
+    #[error(transparent)]
+    Sequence(#[from] OutOfTurn),
     #[error("device {0:#x} does not exist")]
     Device(u32),
 }
@@ -34,45 +30,29 @@ pub enum GuestState {
 }
 
 pub struct ControlArea {
-    ram: GuestRam,
-    address: u64,
+    window: Window,
     device_count: u32,
     answered: u32,
+    /// How often the guest has been asked for its usage.
+    readings: u32,
 }
 
 impl ControlArea {
     /// The memory at `address` is zeroed, and the guest has not started.
     pub fn new(ram: GuestRam, address: u64) -> Self {
         let area = Self {
-            ram,
-            address,
+            window: Window::new(ram, address),
             device_count: 0,
             answered: 0,
+            readings: 0,
         };
-        area.store(offset_of!(cokern_control, magic), abi::COKERN_CONTROL_MAGIC);
-        area.store(
+        area.window
+            .store(offset_of!(cokern_control, magic), abi::COKERN_CONTROL_MAGIC);
+        area.window.store(
             offset_of!(cokern_control, version),
             abi::COKERN_CONTROL_VERSION,
         );
         area
-    }
-
-    fn at(&self, offset: usize) -> GuestAddress {
-        GuestAddress(self.address + offset as u64)
-    }
-
-    fn load(&self, offset: usize) -> u32 {
-        self.ram
-            .memory
-            .load(self.at(offset), Ordering::Acquire)
-            .expect(IN_RAM)
-    }
-
-    fn store(&self, offset: usize, value: u32) {
-        self.ram
-            .memory
-            .store(value, self.at(offset), Ordering::Release)
-            .expect(IN_RAM);
     }
 
     /// The caller keeps to `COKERN_MAX_DEVICES`.
@@ -88,12 +68,10 @@ impl ControlArea {
         device.config[..description.config.len()].copy_from_slice(&description.config);
         let offset =
             offset_of!(cokern_control, devices) + self.device_count as usize * size_of_val(&device);
-        self.ram
-            .memory
-            .write_obj(device, self.at(offset))
-            .expect(IN_RAM);
+        self.window.write(offset, device);
         self.device_count += 1;
-        self.store(offset_of!(cokern_control, device_count), self.device_count);
+        self.window
+            .store(offset_of!(cokern_control, device_count), self.device_count);
     }
 
     pub fn state(&self) -> Result<GuestState, Garbage> {
@@ -107,11 +85,11 @@ impl ControlArea {
         ];
         if header
             .into_iter()
-            .any(|(offset, ours)| self.load(offset) != ours)
+            .any(|(offset, ours)| self.window.load(offset) != ours)
         {
             return Err(Garbage::Header);
         }
-        match self.load(offset_of!(cokern_control, state)) {
+        match self.window.load(offset_of!(cokern_control, state)) {
             abi::COKERN_STATE_BOOTING => Ok(GuestState::Booting),
             abi::COKERN_STATE_RUNNING => Ok(GuestState::Running),
             abi::COKERN_STATE_POWERED_OFF => Ok(GuestState::PoweredOff),
@@ -123,19 +101,12 @@ impl ControlArea {
 
     /// A copy of the request that awaits [`Self::answer`], if any. Its device exists.
     pub fn request(&self) -> Result<Option<cokern_request>, Garbage> {
-        let asked = self.load(offset_of!(cokern_control, mailbox.asked));
-        match asked.wrapping_sub(self.answered) {
-            0 => return Ok(None),
-            1 => {}
-            _ => {
-                return Err(Garbage::Sequence {
-                    asked,
-                    answered: self.answered,
-                });
-            }
+        let asked = offset_of!(cokern_control, mailbox.asked);
+        if !self.window.is_asked(asked, self.answered)? {
+            return Ok(None);
         }
-        let place = self.at(offset_of!(cokern_control, mailbox.request));
-        let request: cokern_request = self.ram.memory.read_obj(place).expect(IN_RAM);
+        let place = offset_of!(cokern_control, mailbox.request);
+        let request: cokern_request = self.window.read(place);
         if request.device >= self.device_count {
             return Err(Garbage::Device(request.device));
         }
@@ -144,6 +115,20 @@ impl ControlArea {
 
     pub fn answer(&mut self) {
         self.answered = self.answered.wrapping_add(1);
-        self.store(offset_of!(cokern_control, mailbox.answered), self.answered);
+        self.window
+            .store(offset_of!(cokern_control, mailbox.answered), self.answered);
+    }
+
+    pub fn ask_for_usage(&mut self) {
+        self.readings = self.readings.wrapping_add(1);
+        self.window
+            .store(offset_of!(cokern_control, meter.asked), self.readings);
+    }
+
+    /// The answer to the last [`Self::ask_for_usage`], once it is there. Its figures may be any.
+    pub fn usage(&self) -> Option<cokern_usage> {
+        let place = offset_of!(cokern_control, meter.usage);
+        (self.window.load(offset_of!(cokern_control, meter.answered)) == self.readings)
+            .then(|| self.window.read(place))
     }
 }

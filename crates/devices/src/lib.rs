@@ -20,6 +20,7 @@ mod tree;
 pub mod vhost_user;
 mod vhost_worker;
 mod vsock;
+mod window;
 
 pub use console::console;
 pub use control::GuestState;
@@ -32,3 +33,4 @@ pub use tap::Tap;
 pub use transport::{Transport, TransportError};
 pub use tree::Trust;
 pub use vsock::Vsock;
+pub use window::{OutOfTurn, Window};

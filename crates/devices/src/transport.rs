@@ -6,6 +6,7 @@ use std::os::fd::BorrowedFd;
 
 use cokern_abi::{
     COKERN_LINE_CONTROL, COKERN_LINE_FIRST_QUEUE, COKERN_MAX_DEVICES, COKERN_MAX_LINES,
+    cokern_usage,
 };
 use cokern_host::{Partition, PartitionError};
 use virtio_bindings::virtio_ids::VIRTIO_ID_BLOCK;
@@ -159,6 +160,17 @@ impl Transport {
             self.control_line.call.write(1)?;
         }
         Ok(state)
+    }
+
+    /// Only once the guest has reported that it runs, and so has a doorbell.
+    pub fn ask_for_usage(&mut self) -> io::Result<()> {
+        self.area.ask_for_usage();
+        self.control_line.call.write(1)
+    }
+
+    /// `None` until the guest has answered, which it does without a ring.
+    pub fn usage(&self) -> Option<cokern_usage> {
+        self.area.usage()
     }
 
     /// Once the guest is stopped. Fails if one of its writes may not have reached the image.

@@ -16,6 +16,9 @@ use crate::{GuestRam, eventfd, vhost_worker};
 
 /// The lower ones are reserved.
 const FIRST_CID: u32 = 3;
+const PID_LIMIT: u32 = 1 << 22;
+/// So that a CID fits a signed integer.
+const GENERATIONS: u32 = 256;
 const SEQPACKET: u64 = 1 << 1;
 /// Receive and transmit. The third queue carries only news of a migration.
 const DATA_QUEUES: usize = 2;
@@ -27,12 +30,13 @@ pub struct Vsock {
 }
 
 impl Vsock {
-    /// The search for a free CID starts from our process id, so that none is reused soon: when a
-    /// guest ends, vhost resets the host's connections to it only if its CID is still free.
-    pub fn new(ram: &GuestRam) -> Result<Self, DeviceError> {
+    /// The search for a free CID starts from our process id and the guest's `restarts`, so that
+    /// none is reused soon: when a guest ends, vhost resets the host's connections to it only if its
+    /// CID is still free.
+    pub fn new(ram: &GuestRam, restarts: u32) -> Result<Self, DeviceError> {
         let backend = Backend::new(Arc::clone(&ram.memory))?;
         vhost_worker::start(&backend)?;
-        let mut cid = FIRST_CID + std::process::id();
+        let mut cid = FIRST_CID + std::process::id() + restarts % GENERATIONS * PID_LIMIT;
         loop {
             match backend.set_guest_cid(cid.into()) {
                 Err(vhost::Error::IoctlError(error))

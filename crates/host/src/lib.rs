@@ -6,10 +6,11 @@ mod module;
 mod partition;
 mod process;
 mod region;
+pub mod state_file;
 
 pub use device::name_field;
 pub use guard::{Breach, Exits, NoGuard, check_guard};
-pub use module::{ModuleError, load_modules, load_own_module, modprobe};
+pub use module::{ModuleError, is_loaded, load_modules, load_own_module, modprobe};
 pub use partition::{Fault, Machine, Partition, PartitionError};
 pub use process::Process;
 pub use region::{

@@ -56,10 +56,14 @@ pub fn load_own_module(prefix: &Prefix) -> Result<(), ModuleError> {
     if is_locked_down() {
         return Err(ModuleError::LockedDown);
     }
-    if !crate::device::control_path().exists() {
+    if !is_loaded() {
         insert(own_module(prefix, &Kernel::running()?, OwnModule::Host)?)?;
     }
     Ok(())
+}
+
+pub fn is_loaded() -> bool {
+    crate::device::control_path().exists()
 }
 
 fn is_locked_down() -> bool {

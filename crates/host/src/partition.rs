@@ -262,4 +262,10 @@ impl Partition {
             .map(drop)
             .map_err(|_| PartitionError::Stuck)
     }
+
+    /// After [`Self::stop`]. The RAM stays lent.
+    pub fn reclaim_cpus(&self) -> Result<(), PartitionError> {
+        self.call("give the CPUs back", abi::COKERN_RECLAIM_CPUS, ())
+            .map(drop)
+    }
 }

@@ -73,17 +73,17 @@ impl Cache {
     /// The entry for `key`, which `fill` makes if it is missing. A hit costs one `stat`.
     ///
     /// Of two callers at once, one waits for the other. An entry appears whole or not at all.
-    pub fn entry(
+    pub fn entry<E: From<crate::Error>>(
         &self,
         kind: &str,
         key: Key,
-        fill: impl FnOnce(&Path) -> Result<()>,
-    ) -> Result<PathBuf> {
+        fill: impl FnOnce(&Path) -> std::result::Result<(), E>,
+    ) -> std::result::Result<PathBuf, E> {
         let entry = self.path(&format!("{kind}-{:.32x}", key.0.finalize()));
         if entry.is_dir() {
             return Ok(entry);
         }
-        let unwritable = |cause| Error::Write(self.root.clone(), cause);
+        let unwritable = |cause| crate::Error::from(Error::Write(self.root.clone(), cause));
         let _lock = self.lock(&entry).map_err(unwritable)?;
         if entry.is_dir() {
             return Ok(entry);
@@ -100,6 +100,22 @@ impl Cache {
         outcome.map(|()| entry)
     }
 
+    /// Removes the entries of `kind` but for the last `count` that were made. Whoever has opened
+    /// a file of one keeps it.
+    pub(crate) fn keep_newest(&self, kind: &str, count: usize) {
+        let prefix = format!("{kind}-");
+        let mut entries: Vec<_> = (fs::read_dir(&self.root).into_iter().flatten().flatten())
+            .filter(|it| it.file_name().as_bytes().starts_with(prefix.as_bytes()))
+            .filter(|it| it.path().extension().is_none())
+            .filter_map(|it| Some((it.metadata().ok()?.modified().ok()?, it.path())))
+            .collect();
+        entries.sort();
+        for (_, entry) in entries.iter().rev().skip(count) {
+            // Another caller may be removing it too.
+            let _ = fs::remove_dir_all(entry);
+        }
+    }
+
     fn lock(&self, entry: &Path) -> io::Result<File> {
         fs::create_dir_all(&self.root)?;
         let lock = File::create(entry.with_extension("lock"))?;
@@ -109,23 +125,10 @@ impl Cache {
 }
 
 fn publish(draft: &Path, entry: &Path) -> io::Result<()> {
-    flush(draft)?;
+    // A machine that resets just after a module was built must not find it empty.
+    rustix::fs::syncfs(File::open(draft)?)?;
     fs::set_permissions(draft, Permissions::from_mode(0o755))?;
     fs::rename(draft, entry)
-}
-
-/// A machine that resets just after a module was built must not find it empty.
-fn flush(folder: &Path) -> io::Result<()> {
-    for child in fs::read_dir(folder)? {
-        let child = child?;
-        let kind = child.file_type()?;
-        if kind.is_dir() {
-            flush(&child.path())?;
-        } else if kind.is_file() {
-            File::open(child.path())?.sync_data()?;
-        }
-    }
-    Ok(())
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ const SECTOR: usize = 512;
 const SETUP_LIMIT: u64 = 256 * 512;
 /// The unit of `syssize`.
 const PARAGRAPH: u64 = 16;
-const OLDEST_VERSION: (u32, u32) = (6, 1);
+pub const OLDEST_VERSION: (u32, u32) = (6, 1);
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use {path:?} as a kernel: {flaw}")]

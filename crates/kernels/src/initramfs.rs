@@ -64,7 +64,10 @@ impl Initramfs {
         for (index, module) in modules.iter().map(AsRef::as_ref).enumerate() {
             let name = module.file_prefix().unwrap_or_default().display();
             let path = format!("{folder}{index:0width$}-{name}.ko");
-            self.add_file(&path, &files::read(&decompressed(cache, module)?)?);
+            self.add_file(
+                &path,
+                unsigned(&files::read(&decompressed(cache, module)?)?),
+            );
         }
         Ok(())
     }
@@ -109,23 +112,40 @@ impl Initramfs {
     }
 }
 
+/// A kernel that takes cokern_guest.ko enforces no signature, but would still check each: that is a
+/// sixth of its boot.
+fn unsigned(module: &[u8]) -> &[u8] {
+    let strip = || {
+        let rest = module.strip_suffix(b"~Module signature appended~\n")?;
+        // struct module_signature, which ends with the signature's length.
+        let (rest, description) = rest.split_last_chunk::<12>()?;
+        let length = u32::from_be_bytes(*description.last_chunk()?);
+        rest.get(..rest.len().checked_sub(length as usize)?)
+    };
+    strip().unwrap_or(module)
+}
+
 /// A guest's kernel may lack MODULE_DECOMPRESS, so the host does it, once for each module.
-fn decompressed(cache: &Cache, module: &Path) -> Result<PathBuf> {
+pub(crate) fn decompressed(cache: &Cache, module: &Path) -> Result<PathBuf> {
     let is_for_module =
         |(extension, _): &(&str, _)| module.extension() == Some(OsStr::new(extension));
     let Some((_, program)) = DECOMPRESSORS.into_iter().find(is_for_module) else {
         return Ok(module.to_owned());
     };
-    let entry = cache.entry("decompressed", Key::default().file(module), |draft| {
-        let input = files::open_regular(module).map_err(files::failed("read", module))?;
-        let output = (Command::new(program).arg("-dc").stdin(input).output())
-            .map_err(|cause| Error::Spawn(module.to_owned(), program, cause))?;
-        if !output.status.success() {
-            let complaint = String::from_utf8_lossy(&output.stderr).trim().to_owned();
-            return Err(Error::Damaged(module.to_owned(), complaint).into());
-        }
-        Ok(files::write(&draft.join("module.ko"), &output.stdout)?)
-    })?;
+    let entry = cache.entry(
+        "decompressed",
+        Key::default().file(module),
+        |draft| -> Result<()> {
+            let input = files::open_regular(module).map_err(files::failed("read", module))?;
+            let output = (Command::new(program).arg("-dc").stdin(input).output())
+                .map_err(|cause| Error::Spawn(module.to_owned(), program, cause))?;
+            if !output.status.success() {
+                let complaint = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+                return Err(Error::Damaged(module.to_owned(), complaint).into());
+            }
+            Ok(files::write(&draft.join("module.ko"), &output.stdout)?)
+        },
+    )?;
     Ok(entry.join("module.ko"))
 }
 

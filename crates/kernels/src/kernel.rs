@@ -84,6 +84,10 @@ impl Kernel {
         Ok(Self::with_parts(root, identity, image, modules))
     }
 
+    pub fn is_recent_enough(&self) -> bool {
+        release::version(&self.release) >= Some(image::OLDEST_VERSION)
+    }
+
     pub fn read_image(&self) -> Result<Image> {
         let (image, identity) = image::read(&self.image)?;
         if identity.release != self.release || identity.version != self.version {

@@ -63,7 +63,7 @@ fn resolve(cache: &Cache, kernel: &Kernel, names: &[&str]) -> Result<Vec<PathBuf
     let key = Key::default()
         .text(names.join(" "))
         .file(&folder.join("modules.dep.bin"));
-    let entry = cache.entry("load-order", key, |draft| {
+    let entry = cache.entry("load-order", key, |draft| -> Result<()> {
         let order = load_order(draft, folder, release, names)?;
         Ok(files::write(
             &draft.join("list"),

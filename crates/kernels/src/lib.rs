@@ -18,13 +18,15 @@ mod release;
 mod serde_path;
 mod sources;
 mod tree;
+mod unpack;
 
+pub use cache::{Cache, Key};
 pub use image::Image;
 pub use initramfs::Initramfs;
 pub use kernel::Kernel;
 pub use kmod::GUEST_MODULES;
 pub use options::Config;
-pub use own_module::{OwnModule, own_module};
+pub use own_module::{OwnModule, check_own_module, own_module};
 pub use prefix::Prefix;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -50,4 +52,6 @@ pub enum Error {
     Options(#[from] options::Error),
     #[error(transparent)]
     Release(#[from] release::Error),
+    #[error(transparent)]
+    Unpack(#[from] unpack::Error),
 }

@@ -42,7 +42,7 @@ impl BuildTree {
                 key.file(&self.top.join(file))
             });
         let relative = Path::new("lib/modules").join(release);
-        let sysroot = cache.entry("tree", key, |sysroot| {
+        let sysroot = cache.entry("tree", key, |sysroot| -> Result<()> {
             self.link_modules(&built, &sysroot.join(&relative))?;
             Ok(kmod::depmod(sysroot, release)?)
         })?;

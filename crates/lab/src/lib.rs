@@ -39,14 +39,12 @@ pub enum Error {
     NoQemu(#[source] io::Error),
     #[error("cannot find the current folder: {0}; change to one that exists")]
     NoFolder(#[source] io::Error),
-    #[error("cannot hold the lab's initramfs in memory: {0}")]
-    Initramfs(#[source] io::Error),
+    #[error("cannot hold the lab's kernel and initramfs in memory: {0}")]
+    MemoryFile(#[source] io::Error),
     #[error(transparent)]
     Kernels(#[from] cokern_kernels::Error),
     #[error(transparent)]
     Plan(#[from] plan::Error),
-    #[error(transparent)]
-    Image(#[from] image::Error),
     #[error(transparent)]
     Files(#[from] files::Error),
     #[error(transparent)]
@@ -74,12 +72,14 @@ pub fn run(options: Options) -> Result<u8> {
         imports: Vec::new(),
         env: variables(&options, &prefix),
         dir: folder.clone(),
+        user: None,
+        follows_clock: false,
     };
     let mut initramfs = Initramfs::with_agent(&prefix.libexec("cokern-agent"), "/init")?;
     initramfs.add_modules(DRIVERS_FOLDER, &kernel.module_files(MODULES)?)?;
     initramfs.add_file(CONFIG_PATH, &config.encode());
     let boot = Boot {
-        initramfs: image::memory_file(&initramfs.finish()).map_err(Error::Initramfs)?,
+        initramfs: image::memory_file(&initramfs.finish())?,
         unpacked: if plan.can_skip_unpacker() {
             image::unpacked(&kernel)?
         } else {

@@ -1,6 +1,7 @@
 //! The options of `cokern lab`.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ValueEnum;
@@ -40,6 +41,9 @@ pub struct Options {
     /// Count instructions: a nanosecond inside is one instruction, summed over all CPUs
     #[arg(long)]
     pub icount: bool,
+    /// Boot this Xen, uncompressed, whose dom0 gets the first CPU and half of the RAM
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["apic", "firmware", "iommu", "la57"])]
+    pub xen: Option<PathBuf>,
     /// Stop it after this long, with status 125
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     pub timeout: Option<Duration>,

@@ -101,7 +101,7 @@ impl<'a> Plan<'a> {
         let x2apic = match options.apic {
             Some(Apic::X2apic) if qemu < X2APIC_SINCE => return Err(Error::NoX2apic(qemu)),
             Some(apic) => apic == Apic::X2apic,
-            None => qemu >= X2APIC_SINCE && !options.icount,
+            None => qemu >= X2APIC_SINCE && !options.icount && options.xen.is_none(),
         };
         Ok(Self {
             options,
@@ -124,14 +124,27 @@ impl<'a> Plan<'a> {
             .flat_map(|line| line.split(' '))
             .map(Into::into)
             .collect();
-        arguments.extend([
-            "-kernel".into(),
-            wiring.kernel.into(),
-            "-append".into(),
-            self.kernel_arguments(wiring.tsc_khz).into(),
-        ]);
+        arguments.extend(self.boot_files(wiring));
         arguments.extend(self.options.qemu_arg.iter().cloned());
         arguments
+    }
+
+    fn boot_files(&self, wiring: &Wiring<'_>) -> [OsString; 6] {
+        let mut kernel = OsString::from(wiring.kernel);
+        let mut line = self.kernel_arguments(wiring.tsc_khz);
+        let mut initrd = OsString::from(format!("/proc/self/fd/{}", wiring.initramfs));
+        if let Some(xen) = &self.options.xen {
+            // Linux and its initramfs become Xen's modules.
+            kernel.push(format!(" {},", line.replace("=ttyS0", "=hvc0")));
+            kernel.push(initrd);
+            initrd = std::mem::replace(&mut kernel, xen.into());
+            line = format!(
+                "console=com1 dom0_mem={0}M,max:{0}M dom0_max_vcpus=1 dom0_vcpus_pin",
+                self.options.memory / MIB / 2
+            );
+        }
+        let [a, b, c] = ["-kernel", "-append", "-initrd"].map(OsString::from);
+        [a, kernel, b, line.into(), c, initrd]
     }
 
     fn machine(&self) -> Vec<String> {
@@ -235,6 +248,11 @@ impl<'a> Plan<'a> {
             " tsc_early_khz={tsc_khz} lpj={}",
             tsc_khz * 1000 / KERNEL_HZ
         );
+        if self.parallel && !self.x2apic {
+            // While PCI is probed, QEMU can give another CPU's APIC access a stale memory map. The
+            // agent starts the others afterwards.
+            arguments += " maxcpus=1 noreplace-smp";
+        }
         if self.options.icount {
             // The clock leaps while a task waits for a file, which would look like a hang.
             arguments += " nokaslr sysctl.kernel.hung_task_timeout_secs=0";
@@ -245,7 +263,6 @@ impl<'a> Plan<'a> {
 
 fn devices(wiring: &Wiring<'_>) -> Vec<String> {
     let mut lines = vec![
-        format!("-initrd /proc/self/fd/{}", wiring.initramfs),
         format!(
             "-chardev socket,id=console,fd={} -serial chardev:console",
             wiring.console
@@ -312,10 +329,13 @@ mod tests {
             ("--threads 2", "topoext=on"),
             ("--firmware UEFI", "OVMF"),
             ("--apic xapic", "x2apic=off"),
+            ("--apic xapic", "maxcpus=1"),
             ("--vendor intel", "GenuineIntel"),
             ("--iommu", "intel_iommu=on"),
             ("--iommu=amd", "amd-iommu"),
             ("--la57", "la57=on"),
+            ("--xen x", "-kernel|x|-append|console=com1 dom0_mem=2048M"),
+            ("--xen x", "|-initrd|/a, b/vmlinuz console=hvc0 "),
             ("--icount", "thread=single|"),
             ("--icount", "x2apic=off"),
             ("--icount --apic x2apic", "one-insn-per-tb=on"),

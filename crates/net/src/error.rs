@@ -47,7 +47,7 @@ pub enum Error {
     #[error("cannot set up the network: {0}")]
     Tool(#[from] ToolError),
     #[error("cannot load {0}: {1}; use a host kernel with CONFIG_TUN and CONFIG_VHOST_NET")]
-    Module(&'static str, #[source] ToolError),
+    Module(&'static str, String),
     #[error("cannot run {0:?}: {1}; build or install cokern again")]
     Spawn(PathBuf, #[source] io::Error),
     /// Another error of this type, as the keeper told it.

@@ -32,6 +32,7 @@ pub struct Request {
     /// `None` for NAT.
     pub bridge: Option<String>,
     pub publishes: Vec<Publish>,
+    pub old_address: Option<Ipv4Addr>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -170,7 +171,7 @@ impl Keeper {
     fn route(&mut self, lock: &mut Lock) -> Result<Grant, Error> {
         let Request { tap, publishes, .. } = &self.request;
         let routes = Routes::read()?;
-        let address = choose_address(&self.request.name, &routes, &lock.ledger)?;
+        let address = choose_address(&self.request, &routes, &lock.ledger)?;
         tap::route(tap, address, !publishes.is_empty())?;
         self.check_supervisor()?;
         allow_descriptors(publishes);
@@ -204,7 +205,7 @@ impl Keeper {
     }
 }
 
-fn choose_address(name: &str, routes: &Routes, ledger: &Ledger) -> Result<Ipv4Addr, Error> {
+fn choose_address(request: &Request, routes: &Routes, ledger: &Ledger) -> Result<Ipv4Addr, Error> {
     let servers = [ResolvConf::of_host(), ResolvConf::of_resolved()].map(|file| file.servers);
     let mut taken: Vec<_> = routes.foreign().collect();
     for server in servers.concat() {
@@ -214,7 +215,7 @@ fn choose_address(name: &str, routes: &Routes, ledger: &Ledger) -> Result<Ipv4Ad
     }
     let guests = ledger.leases.iter().filter_map(Lease::nat);
     let guests: Vec<_> = guests.map(|nat| nat.address).collect();
-    subnet::choose(name, &taken, &guests).ok_or(Error::NoSubnet)
+    subnet::choose(&request.name, request.old_address, &taken, &guests).ok_or(Error::NoSubnet)
 }
 
 /// If this fails, so does the port that finds no descriptor.

@@ -8,6 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use cokern_host::Process;
+use cokern_host::state_file::{self, FOLDER, Flaw};
 use rustix::io::{FdFlags, fcntl_setfd};
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +17,6 @@ use crate::publish::Publish;
 use crate::{Error, dns};
 
 pub const VERSION: u32 = 1;
-const FOLDER: &str = "/run/cokern";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Nat {
@@ -80,18 +80,13 @@ fn failed<E: Into<io::Error>>(path: &Path) -> impl FnOnce(E) -> Error {
 }
 
 impl Ledger {
-    /// Needs no lock, as the file is replaced in one step.
     pub fn read() -> Result<Self, Error> {
         let path = path()?;
-        let text = match fs::read(&path) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
-            result => result.map_err(failed(&path))?,
-        };
-        let file: Versioned<serde_json::Value> =
-            serde_json::from_slice(&text).map_err(failed(&path))?;
-        match file.version {
-            VERSION => serde_json::from_value(file.ledger).map_err(failed(&path)),
-            other => Err(Error::Version(path, other)),
+        match state_file::load::<Versioned<Self>>(&path, VERSION) {
+            Ok(file) => Ok(file.map(|it| it.ledger).unwrap_or_default()),
+            Err(Flaw::Unreadable(cause)) => Err(failed(&path)(cause)),
+            Err(Flaw::Damaged(cause)) => Err(failed(&path)(cause)),
+            Err(Flaw::Version(other)) => Err(Error::Version(path, other)),
         }
     }
 }
@@ -128,16 +123,10 @@ impl Lock {
             return Ok(());
         }
         let path = path()?;
-        let draft = path.with_extension("new");
-        let text = serde_json::to_vec(&Versioned {
-            version: VERSION,
-            ledger: &self.ledger,
-        });
-        if self.ledger == Ledger::default() {
-            fs::remove_file(&path)
-        } else {
-            fs::write(&draft, text.expect("a ledger is plain data"))
-                .and_then(|()| fs::rename(&draft, &path))
+        let (version, ledger) = (VERSION, &self.ledger);
+        match *ledger == Ledger::default() {
+            true => fs::remove_file(&path),
+            false => state_file::save(&path, &Versioned { version, ledger }),
         }
         .map_err(failed(&path))?;
         self.saved = self.ledger.clone();

@@ -19,7 +19,7 @@ use crate::settle::finish;
 use crate::subnet::{PREFIX_LENGTH, gateway};
 use crate::tap::{BRIDGE_PREFIX, NAT_PREFIX};
 use crate::watched::Watched;
-use crate::{Error, Options, dns, identity, tool};
+use crate::{Error, Options, dns, identity};
 
 /// Dropping it removes everything, and waits until that is done. The fields drop in order: the tap
 /// and its route go before the address is free again.
@@ -71,16 +71,18 @@ impl Drop for Keeper {
 fn load_modules() -> Result<(), Error> {
     for (module, device) in [("tun", Tap::DEVICE), ("vhost_net", Net::DEVICE)] {
         if !Path::new(device).exists() {
-            tool::run("modprobe", &[module]).map_err(|cause| Error::Module(module, cause))?;
+            cokern_host::modprobe(module).map_err(|cause| Error::Module(module, cause))?;
         }
     }
     Ok(())
 }
 
 impl Network {
+    /// A guest that restarts gets its `old_address`, unless that is in use.
     pub fn open(
         options: &Options,
         guest_name: &str,
+        old_address: Option<Ipv4Addr>,
         libexec: &Path,
     ) -> Result<Option<Self>, Error> {
         let (prefix, bridge) = match &options.mode {
@@ -96,6 +98,7 @@ impl Network {
             mac: identity::mac(guest_name),
             supervisor,
             bridge,
+            old_address,
             publishes: options.publish.clone(),
         };
         let mut keeper = Keeper::spawn(libexec, supervisor)?;

@@ -74,8 +74,13 @@ pub fn gateway(guest: Ipv4Addr) -> Ipv4Addr {
 }
 
 /// Joins the subnet of the other `guests` where it can. The search starts from a hash of `name`,
-/// so that a guest that is run again gets its old address.
-pub fn choose(name: &str, routes: &[Block], guests: &[Ipv4Addr]) -> Option<Ipv4Addr> {
+/// so that a guest that is run again is likely to get the same address. An `old` one comes first.
+pub fn choose(
+    name: &str,
+    old: Option<Ipv4Addr>,
+    routes: &[Block],
+    guests: &[Ipv4Addr],
+) -> Option<Ipv4Addr> {
     let mut routes: Vec<_> = (routes.iter().copied())
         .filter(|route| route.length >= WIDEST_ROUTE)
         .filter(|&route| POOLS.iter().any(|pool| pool.overlaps(route)))
@@ -83,14 +88,16 @@ pub fn choose(name: &str, routes: &[Block], guests: &[Ipv4Addr]) -> Option<Ipv4A
     // The widest first, as they end a search soonest.
     routes.sort();
     let start = identity::digest(name) % GUESTS_IN_A_SUBNET;
-    (guests.iter().copied().map(Block::subnet_of))
+    let is_clear = |subnet: &Block| !routes.iter().any(|route| route.overlaps(*subnet));
+    let fresh = (guests.iter().copied().map(Block::subnet_of))
         .chain(POOLS.into_iter().flat_map(Block::subnets))
-        .filter(|&subnet| !routes.iter().any(|route| route.overlaps(subnet)))
+        .filter(is_clear)
         .flat_map(|subnet| {
             (start..start + GUESTS_IN_A_SUBNET)
                 .map(move |index| subnet.address(2 + index % GUESTS_IN_A_SUBNET))
-        })
-        .find(|address| !guests.contains(address))
+        });
+    let old = old.filter(|&address| is_clear(&Block::subnet_of(address)));
+    (old.into_iter().chain(fresh)).find(|address| !guests.contains(address))
 }
 
 #[cfg(test)]
@@ -101,7 +108,7 @@ mod tests {
 
     fn subnet(routes: &str, guests: &[Ipv4Addr]) -> Option<String> {
         let routes: Vec<_> = routes.split(' ').filter_map(Block::parse).collect();
-        choose("web", &routes, guests).map(|address| Block::subnet_of(address).to_string())
+        choose("web", None, &routes, guests).map(|address| Block::subnet_of(address).to_string())
     }
 
     #[test]
@@ -129,13 +136,27 @@ mod tests {
         );
         let full: Vec<_> = (2..255).map(|n| Ipv4Addr::new(10, 203, 0, n)).collect();
         assert_eq!(subnet("", &full).unwrap(), "10.203.1.0/24");
-        assert_eq!(choose("web", &[], &full[1..]), Some(full[0]));
+        assert_eq!(choose("web", None, &[], &full[1..]), Some(full[0]));
     }
 
     #[test]
     fn a_name_keeps_its_address_whoever_came_first() {
-        let other = choose("db", &[], &[]).unwrap();
-        assert_eq!(choose("web", &[], &[other]), choose("web", &[], &[]));
+        let other = choose("db", None, &[], &[]).unwrap();
+        assert_eq!(
+            choose("web", None, &[], &[other]),
+            choose("web", None, &[], &[])
+        );
+    }
+
+    #[test]
+    fn an_old_address_is_kept_unless_it_is_in_use() {
+        let old = Ipv4Addr::new(10, 203, 9, 9);
+        assert_eq!(choose("web", Some(old), &[], &[]), Some(old));
+        assert_ne!(choose("web", Some(old), &[], &[old]), Some(old));
+        assert_ne!(
+            choose("web", Some(old), &[Block::new(old, 30)], &[]),
+            Some(old)
+        );
     }
 
     proptest! {
@@ -155,7 +176,7 @@ mod tests {
                 .collect();
             let mut guests = Vec::new();
             for name in names {
-                let address = choose(&name, &routes, &guests).unwrap();
+                let address = choose(&name, None, &routes, &guests).unwrap();
                 let first = address.to_bits() & !255;
                 for span in &spans {
                     prop_assert!(span.end <= first || first + 255 < span.start);

@@ -22,7 +22,6 @@ fn package(program: &str) -> &'static str {
     match program {
         "ip" | "tc" => "iproute2",
         "nft" => "nftables",
-        "modprobe" => "kmod",
         _ => "iptables",
     }
 }

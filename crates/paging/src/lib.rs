@@ -4,6 +4,8 @@
 
 use core::ops::Range;
 
+/// cokern.ko's stub runs there, and Linux reads the BIOS data area.
+pub const FIRST_MIB: Range<u64> = 0..1 << 20;
 pub const PAGE: u64 = 4 << 10;
 pub const LARGE_PAGE: u64 = 2 << 20;
 

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use cokern_abi as abi;
-use cokern_paging::{Access, Full, LARGE_PAGE, PAGE, Table, Tables};
+use cokern_paging::{Access, FIRST_MIB, Full, LARGE_PAGE, PAGE, Table, Tables};
 use zerocopy::IntoBytes;
 
 use crate::info::info;
@@ -15,8 +15,6 @@ use crate::{Arguments, Program};
 
 pub const STACK_SIZE: u64 = 512 << 10;
 const HANDLER_STACK_SIZE: u64 = 16 << 10;
-/// cokern.ko's stub runs there.
-const FIRST_MIB: Range<u64> = 0..1 << 20;
 
 /// A root, and three levels each for the stub, the entry point and the bridge.
 const BOOT_TABLES: u64 = 10;
@@ -177,6 +175,7 @@ impl<'a> Layout<'a> {
                 page_table: boot_tables.base,
                 entry,
                 argument: tables.base,
+                flags: 0,
             },
             report: places.report.start,
         })

@@ -79,8 +79,8 @@ pub fn failed<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Pro
 
 #[derive(Debug, thiserror::Error)]
 pub enum BusError {
-    #[error("garbage in the control page: PCI access {asked:#x} cannot follow {answered:#x}")]
-    Sequence { asked: u32, answered: u32 },
+    #[error("garbage in the control page: PCI {0}")]
+    Sequence(#[from] cokern_devices::OutOfTurn),
     #[error(
         "garbage in the control page: PCI function {} has no register of {} bytes at {:#x}",
         .0.function, .0.size, .0.offset

@@ -7,13 +7,13 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use cokern_host::Process;
+use cokern_host::state_file::{self, Flaw};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Problem, failed};
 use crate::{Address, sysfs};
 
 pub const VERSION: u32 = 1;
-const FOLDER: &str = "/run/cokern/.pci";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Entry {
@@ -30,29 +30,28 @@ struct Versioned<T> {
     loan: T,
 }
 
+fn folder() -> PathBuf {
+    Path::new(state_file::FOLDER).join(".pci")
+}
+
 fn path(address: Address) -> PathBuf {
-    Path::new(FOLDER).join(address.to_string())
+    folder().join(address.to_string())
 }
 
 pub fn addresses() -> Vec<Address> {
-    (sysfs::entries(FOLDER).filter_map(|file| sysfs::name_of(&file).parse().ok())).collect()
+    (sysfs::entries(folder()).filter_map(|file| sysfs::name_of(&file).parse().ok())).collect()
 }
 
 impl Entry {
-    /// Needs no lock, as the file appears in one step. Only root sees any.
+    /// Only root sees any.
     pub fn read(address: Address) -> Result<Option<Self>, Problem> {
         const ACTION: &str = "read the record of its loan";
-        let text = match fs::read(path(address)) {
-            Err(it) if matches!(it.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {
-                return Ok(None);
-            }
-            text => text.map_err(failed(ACTION))?,
-        };
-        let file: Versioned<serde_json::Value> =
-            serde_json::from_slice(&text).map_err(failed(ACTION))?;
-        match file.version {
-            VERSION => serde_json::from_value(file.loan).map_err(failed(ACTION)),
-            other => Err(Problem::Version(path(address), other)),
+        match state_file::load::<Versioned<Self>>(&path(address), VERSION) {
+            Ok(file) => Ok(file.map(|it| it.loan)),
+            Err(Flaw::Unreadable(it)) if it.kind() == ErrorKind::PermissionDenied => Ok(None),
+            Err(Flaw::Unreadable(cause)) => Err(failed(ACTION)(cause)),
+            Err(Flaw::Damaged(cause)) => Err(failed(ACTION)(cause)),
+            Err(Flaw::Version(other)) => Err(Problem::Version(path(address), other)),
         }
     }
 }
@@ -64,15 +63,14 @@ pub struct Lock {
 
 impl Lock {
     pub fn take() -> io::Result<Self> {
-        (DirBuilder::new().recursive(true).mode(0o700)).create(FOLDER)?;
-        let file = File::open(FOLDER)?;
+        (DirBuilder::new().recursive(true).mode(0o700)).create(folder())?;
+        let file = File::open(folder())?;
         file.lock().map(|()| Self { _file: file })
     }
 
     pub fn enter(&self, address: Address, loan: &Entry) -> io::Result<()> {
-        let (draft, version) = (Path::new(FOLDER).join("draft"), VERSION);
-        fs::write(&draft, serde_json::to_vec(&Versioned { version, loan })?)?;
-        fs::rename(draft, path(address))
+        let version = VERSION;
+        state_file::save(&path(address), &Versioned { version, loan })
     }
 
     pub fn strike_out(&self, address: Address) -> io::Result<()> {

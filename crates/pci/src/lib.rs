@@ -15,6 +15,7 @@ mod ledger;
 mod loan;
 mod mailbox;
 mod overlay;
+mod survey;
 mod sysfs;
 mod vfio;
 
@@ -23,3 +24,4 @@ pub use bus::{Bus, Devices};
 pub use check::{check, driver_alias};
 pub use error::{BusError, Error};
 pub use loan::{Loan, sweep};
+pub use survey::{Summary, survey};

@@ -2,20 +2,15 @@
 //! checked.
 
 use std::mem::offset_of;
-use std::sync::atomic::Ordering;
 
 use cokern_abi::{cokern_config_access, cokern_control, cokern_function, cokern_pci};
-use cokern_devices::GuestRam;
-use vm_memory::{Bytes, GuestAddress};
+use cokern_devices::{GuestRam, Window};
 
 use crate::BusError;
 use crate::capability::EXTENDED_END;
 
-const IN_RAM: &str = "the loader puts the control area in lent RAM";
-
 pub struct Mailbox {
-    ram: GuestRam,
-    address: u64,
+    window: Window,
     function_count: u32,
     answered: u32,
 }
@@ -31,45 +26,29 @@ impl Mailbox {
     /// `control` is the control area's address. The guest has not started.
     pub fn new(ram: GuestRam, control: u64) -> Self {
         Self {
-            ram,
-            address: control + offset_of!(cokern_control, pci) as u64,
+            window: Window::new(ram, control + offset_of!(cokern_control, pci) as u64),
             function_count: 0,
             answered: 0,
         }
-    }
-
-    fn at(&self, offset: usize) -> GuestAddress {
-        GuestAddress(self.address + offset as u64)
-    }
-
-    fn store(&self, offset: usize, value: u32) {
-        (self
-            .ram
-            .memory()
-            .store(value, self.at(offset), Ordering::Release))
-        .expect(IN_RAM);
     }
 
     /// The caller keeps to `COKERN_MAX_FUNCTIONS`.
     pub fn add_function(&mut self, function: cokern_function) {
         let offset = offset_of!(cokern_pci, functions)
             + self.function_count as usize * size_of_val(&function);
-        (self.ram.memory().write_obj(function, self.at(offset))).expect(IN_RAM);
+        self.window.write(offset, function);
         self.function_count += 1;
-        self.store(offset_of!(cokern_pci, function_count), self.function_count);
+        self.window
+            .store(offset_of!(cokern_pci, function_count), self.function_count);
     }
 
     /// A copy of the access that awaits [`Self::answer`], if any. It is a possible one.
     pub fn access(&self) -> Result<Option<cokern_config_access>, BusError> {
-        let (memory, answered) = (self.ram.memory(), self.answered);
-        let asked = memory.load(self.at(offset_of!(cokern_pci, asked)), Ordering::Acquire);
-        let asked: u32 = asked.expect(IN_RAM);
-        match asked.wrapping_sub(answered) {
-            0 => return Ok(None),
-            1 => {}
-            _ => return Err(BusError::Sequence { asked, answered }),
+        let asked = offset_of!(cokern_pci, asked);
+        if !self.window.is_asked(asked, self.answered)? {
+            return Ok(None);
         }
-        let access = (memory.read_obj(self.at(offset_of!(cokern_pci, access)))).expect(IN_RAM);
+        let access = self.window.read(offset_of!(cokern_pci, access));
         match is_valid(&access, self.function_count) {
             true => Ok(Some(access)),
             false => Err(BusError::Access(access)),
@@ -78,8 +57,9 @@ impl Mailbox {
 
     pub fn answer(&mut self, result: u32) {
         self.answered = self.answered.wrapping_add(1);
-        self.store(offset_of!(cokern_pci, result), result);
-        self.store(offset_of!(cokern_pci, answered), self.answered);
+        self.window.store(offset_of!(cokern_pci, result), result);
+        self.window
+            .store(offset_of!(cokern_pci, answered), self.answered);
     }
 }
 

@@ -114,6 +114,10 @@ impl Address {
     }
 }
 
+pub fn addresses() -> impl Iterator<Item = Address> {
+    entries(Path::new(BUS).join("devices")).filter_map(|path| name_of(&path).parse().ok())
+}
+
 pub fn has_driver(name: &str) -> bool {
     Path::new(BUS).join("drivers").join(name).exists()
 }

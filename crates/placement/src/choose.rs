@@ -1,6 +1,6 @@
 //! Turns a request for CPUs into the CPUs to lend, or a refusal.
 
-use crate::{CpuList, Topology};
+use crate::{Cpu, CpuList, Topology};
 use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -13,6 +13,25 @@ const HOST_CPU: u32 = 0;
 pub enum CpuRequest {
     Count(u32),
     List(CpuList),
+}
+
+/// All that a guest asks of its CPUs.
+#[derive(Clone, Copy)]
+pub struct Wish<'a> {
+    pub request: &'a CpuRequest,
+    pub split_cores: bool,
+    /// Where a count has to come from.
+    pub node: Option<u32>,
+    /// The nodes that have room for its RAM, which a count prefers.
+    pub roomy_nodes: &'a [u32],
+}
+
+/// The CPUs that are spoken for, each with its guest's name.
+#[derive(Clone, Debug, Default)]
+pub struct Claims {
+    pub lent: BTreeMap<u32, String>,
+    /// The host keeps these, to run that guest's back ends.
+    pub serving: BTreeMap<u32, String>,
 }
 
 /// Why CPUs cannot be lent. `free` is what could be.
@@ -46,6 +65,15 @@ pub enum CpuError {
         offer(free)
     )]
     Lent {
+        cpu: u32,
+        guest: String,
+        free: CpuList,
+    },
+    #[error(
+        "cannot lend CPU {cpu}: it is among the --backend-cpus of guest {guest}; {}",
+        offer(free)
+    )]
+    Serving {
         cpu: u32,
         guest: String,
         free: CpuList,
@@ -85,20 +113,23 @@ fn offer(free: &CpuList) -> String {
     }
 }
 
-/// Chooses the CPUs for a guest. `owners` names the guest that has each CPU already lent.
 pub fn choose_cpus(
     topology: &Topology,
-    request: &CpuRequest,
-    split_cores: bool,
-    owners: &BTreeMap<u32, String>,
+    wish: Wish<'_>,
+    claims: &Claims,
 ) -> Result<CpuList, CpuError> {
     let chooser = Chooser {
         topology,
-        split_cores,
-        owners,
+        split_cores: wish.split_cores,
+        node: None,
+        claims,
     };
-    match request {
-        CpuRequest::Count(count) => chooser.pick(*count),
+    match wish.request {
+        CpuRequest::Count(count) => Chooser {
+            node: wish.node,
+            ..chooser
+        }
+        .pick(*count, wish.roomy_nodes),
         CpuRequest::List(cpus) => chooser.check(cpus).map(|()| cpus.clone()),
     }
 }
@@ -107,7 +138,8 @@ pub fn choose_cpus(
 struct Chooser<'a> {
     topology: &'a Topology,
     split_cores: bool,
-    owners: &'a BTreeMap<u32, String>,
+    node: Option<u32>,
+    claims: &'a Claims,
 }
 
 /// CPUs that are lent together or not at all: a core, or with `split_cores` a thread.
@@ -122,9 +154,13 @@ impl Chooser<'_> {
     fn units(&self) -> Vec<Unit> {
         let online = &self.topology.online;
         let is_free = |cpu: &u32| {
-            *cpu != HOST_CPU && online.contains_key(cpu) && !self.owners.contains_key(cpu)
+            let is_claimed =
+                self.claims.lent.contains_key(cpu) || self.claims.serving.contains_key(cpu);
+            let is_in_place = |cpu: &Cpu| self.node.is_none_or(|node| node == cpu.place.node);
+            *cpu != HOST_CPU && online.get(cpu).is_some_and(is_in_place) && !is_claimed
         };
-        let top_of_node: BTreeMap<_, _> = online.iter().map(|(n, cpu)| (cpu.node, *n)).collect();
+        let top_of_node: BTreeMap<_, _> =
+            online.iter().map(|(n, cpu)| (cpu.place.node, *n)).collect();
         let top_of_cache: BTreeMap<_, _> = online.iter().map(|(n, cpu)| (cpu.cache, *n)).collect();
         let mut ordered: Vec<_> = online.iter().collect();
         ordered.sort_by_key(|&(&number, cpu)| {
@@ -133,7 +169,7 @@ impl Chooser<'_> {
                 cpu.siblings.iter().next_back(),
             );
             Reverse((
-                top_of_node[&cpu.node],
+                top_of_node[&cpu.place.node],
                 top_of_cache[&cpu.cache],
                 core,
                 number,
@@ -148,7 +184,7 @@ impl Chooser<'_> {
             let unit = Unit {
                 cpus,
                 cache: cpu.cache,
-                node: cpu.node,
+                node: cpu.place.node,
             };
             (unit.cpus.last() == Some(&number) && unit.cpus.iter().all(is_free)).then_some(unit)
         });
@@ -162,15 +198,16 @@ impl Chooser<'_> {
             .collect()
     }
 
-    fn pick(&self, count: u32) -> Result<CpuList, CpuError> {
+    fn pick(&self, count: u32, roomy_nodes: &[u32]) -> Result<CpuList, CpuError> {
         if count == 0 {
             return Err(CpuError::Zero);
         }
         let units = self.units();
         let caches = units.chunk_by(|a, b| (a.node, a.cache) == (b.node, b.cache));
         let nodes = units.chunk_by(|a, b| a.node == b.node);
-        let mut pools = caches.chain(nodes).chain([&units[..]]);
-        pools
+        let (roomy, cramped): (Vec<_>, Vec<_>) =
+            (caches.chain(nodes)).partition(|pool| roomy_nodes.contains(&pool[0].node));
+        (roomy.into_iter().chain(cramped).chain([&units[..]]))
             .find_map(|pool| fill(pool, count as usize))
             .ok_or_else(|| self.too_many(count))
     }
@@ -184,7 +221,10 @@ impl Chooser<'_> {
         }
         .free()
         .len();
-        let lent: CpuList = lent.iter().chain(self.owners.keys().copied()).collect();
+        let lent: CpuList = lent
+            .iter()
+            .chain(self.claims.lent.keys().copied())
+            .collect();
 
         let total = self.topology.existing().len();
         let mut reason = format!("the machine has {total} and the host keeps CPU 0");
@@ -197,7 +237,17 @@ impl Chooser<'_> {
         if !offline.is_empty() {
             reason += &format!(" (offline: {offline})");
         }
+        let serving: CpuList = self.claims.serving.keys().copied().collect();
+        if !serving.is_empty() {
+            reason += &format!(" (for back ends: {serving})");
+        }
+        if let Some(node) = self.node {
+            reason = format!("node {node} has {free} to spare");
+        }
         let mut cure = match free {
+            _ if self.node.is_some() => {
+                "choose another --node, or name CPUs with --cpuset-cpus".to_owned()
+            }
             0 if !lent.is_empty() => "none is free, so stop a guest".to_owned(),
             0 => "none is free, so add a core".to_owned(),
             _ => format!("at most {free} would fit"),
@@ -234,8 +284,14 @@ impl Chooser<'_> {
     }
 
     fn check_available(&self, cpu: u32) -> Result<(), CpuError> {
-        if let Some(guest) = self.owners.get(&cpu).cloned() {
+        if let Some(guest) = self.claims.lent.get(&cpu).cloned() {
             Err(CpuError::Lent {
+                cpu,
+                guest,
+                free: self.free(),
+            })
+        } else if let Some(guest) = self.claims.serving.get(&cpu).cloned() {
+            Err(CpuError::Serving {
                 cpu,
                 guest,
                 free: self.free(),

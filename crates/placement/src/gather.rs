@@ -12,6 +12,9 @@ pub const MAX_EXTENTS: usize = 120;
 /// A guest pays 2 MiB of page descriptors for each aligned range of this size that it touches.
 const SECTION: u64 = 128 << 20;
 
+/// Taken whole where it can be, so that the guest can have huge pages of this size.
+const GIGANTIC_PAGE: u64 = 1 << 30;
+
 /// The sizes tried where whole sections are busy.
 const PIECES: [u64; 6] = [64 << 20, 32 << 20, 16 << 20, 8 << 20, 4 << 20, BLOCK];
 
@@ -50,7 +53,8 @@ pub enum GatherError {
 }
 
 /// Takes `size` bytes, rounded up to whole blocks, and returns them as sorted, merged extents of
-/// which one is at least `run` long. RAM on `nodes` is preferred.
+/// which one is at least `run` long. `nodes` has the node of each of the guest's CPUs, and as far
+/// as they can those nodes give in that proportion.
 ///
 /// `take` lends one range, or returns false if the range is busy.
 pub fn gather(
@@ -83,6 +87,13 @@ pub fn gather(
     }
     // Crumbs of the near nodes must not use up the extents that far ones would fill better.
     haul.extent_limit = MAX_EXTENTS / 2;
+    for (node, share) in shares(size, nodes) {
+        let own = host.spans.iter().filter(|span| span.node == node);
+        haul.fill_to(
+            &own.map(|span| span.range.clone()).collect::<Vec<_>>(),
+            share,
+        )?;
+    }
     if !far.is_empty() {
         haul.fill(&near)?;
     }
@@ -96,6 +107,19 @@ pub fn gather(
             extents: haul.extents.len(),
         }),
     }
+}
+
+/// There are none where one node is to give all.
+fn shares(size: u64, nodes: &[u32]) -> BTreeMap<u32, u64> {
+    let mut shares = BTreeMap::new();
+    for &node in nodes
+        .iter()
+        .filter(|_| nodes.iter().any(|&it| it != nodes[0]))
+    {
+        *shares.entry(node).or_default() += size / nodes.len() as u64;
+    }
+    (shares.values_mut()).for_each(|share: &mut u64| *share = share.next_multiple_of(BLOCK));
+    shares
 }
 
 struct Haul<F> {
@@ -121,9 +145,25 @@ impl<F: FnMut(Range<u64>) -> io::Result<bool>> Haul<F> {
         Ok(false)
     }
 
+    /// Stops once `spans` have given `share` in all.
+    fn fill_to(&mut self, spans: &[Range<u64>], share: u64) -> Result<(), GatherError> {
+        let overlap =
+            |a: &Range<u64>, b: &Range<u64>| a.end.min(b.end).saturating_sub(a.start.max(b.start));
+        let given = (spans.iter()).flat_map(|span| self.extents.iter().map(|it| overlap(span, it)));
+        let for_others = self
+            .missing
+            .saturating_sub(share.saturating_sub(given.sum()));
+        self.missing -= for_others;
+        self.fill(spans)?;
+        self.missing += for_others;
+        Ok(())
+    }
+
     fn fill(&mut self, spans: &[Range<u64>]) -> Result<(), GatherError> {
-        for section in windows(spans, SECTION, SECTION) {
-            self.attempt(spans, section)?;
+        for length in [GIGANTIC_PAGE, SECTION] {
+            for window in windows(spans, length, length) {
+                self.attempt(spans, window)?;
+            }
         }
         for extent in self.extents.clone().iter().rev() {
             self.grow(spans, extent.start)?;

@@ -1,10 +1,14 @@
 //! The host's RAM: where it is, and how much of it can be spared.
 
 use crate::{
-    format_size,
+    CpuList, format_size,
     system_file::{ReadError, read},
 };
-use std::{ops::Range, path::Path};
+use std::{collections::BTreeMap, ops::Range, path::Path};
+
+mod zones;
+
+use zones::{PAGE, field, system_ram, usable_zone};
 
 /// RAM is lent in aligned multiples of this size.
 pub const BLOCK: u64 = 2 << 20;
@@ -12,11 +16,9 @@ pub const BLOCK: u64 = 2 << 20;
 /// The least RAM in which a guest boots.
 pub const MIN_MEMORY: u64 = 128 << 20;
 
-const PAGE: u64 = 4096;
 const MIN_RESERVE: u64 = 192 << 20;
-
-/// RAM below this address is left to old devices and the host's own image.
-const FLOOR: u64 = 32 << 20;
+/// Of each node, since not all of its pages can be had in whole blocks.
+const NODE_RESERVE: u64 = 64 << 20;
 
 /// Why a guest cannot have so much, or so little, RAM.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,6 +44,13 @@ pub enum MemoryError {
         format_size(*asked), offer(*fits)
     )]
     WrongZone { asked: u64, fits: u64 },
+    #[error(
+        "cannot lend {} of RAM from node {node}: it can spare {}; ask for less, or leave --node out",
+        format_size(*asked), format_size(*fits)
+    )]
+    NodeFull { node: u32, asked: u64, fits: u64 },
+    #[error("cannot use --node {0}: this machine has RAM on node {1} only; see `cokern topology`")]
+    NoSuchNode(u32, CpuList),
 }
 
 fn unit_hint(size: u64) -> String {
@@ -77,6 +86,8 @@ pub struct HostMemory {
     available: u64,
     /// The pages of the usable zones that are free, or could be moved or dropped.
     vacatable: u64,
+    /// The same of each node. Pages that no zone counts yet may be any node's.
+    vacatable_on: BTreeMap<u32, u64>,
 }
 
 impl HostMemory {
@@ -101,8 +112,13 @@ impl HostMemory {
             .split("Node ")
             .filter_map(|zone| field(zone, "pages free"));
         let unzoned = bytes("MemFree:")?.saturating_sub(zoned.sum::<u64>() * PAGE);
+        let mut vacatable_on = BTreeMap::new();
+        for zone in &zones {
+            *vacatable_on.entry(zone.node).or_insert(unzoned) += zone.vacatable;
+        }
         Ok(Self {
             spans,
+            vacatable_on,
             total: bytes("MemTotal:")?,
             available: bytes("MemAvailable:")?,
             vacatable: unzoned + zones.iter().map(|zone| zone.vacatable).sum::<u64>(),
@@ -120,6 +136,57 @@ impl HostMemory {
     /// The most that the host can part with.
     pub fn spare(&self) -> u64 {
         self.beyond_reserve(self.available.min(self.vacatable))
+    }
+
+    fn spare_on(&self, node: u32) -> Option<u64> {
+        Some(self.vacatable_on.get(&node)?.saturating_sub(NODE_RESERVE) / BLOCK * BLOCK)
+    }
+
+    /// Those that could spare `size` alone.
+    pub fn roomy_nodes(&self, size: u64) -> Vec<u32> {
+        let nodes = self.vacatable_on.keys().copied();
+        nodes
+            .filter(|&node| self.spare_on(node) >= Some(size))
+            .collect()
+    }
+
+    /// Leaves every other node's RAM out, if `node` can spare `size`.
+    pub fn keep_to(&mut self, node: u32, size: u64) -> Result<(), MemoryError> {
+        let existing = || self.vacatable_on.keys().copied().collect();
+        let fits =
+            (self.spare_on(node)).ok_or_else(|| MemoryError::NoSuchNode(node, existing()))?;
+        if size > fits {
+            return Err(MemoryError::NodeFull {
+                node,
+                asked: size,
+                fits,
+            });
+        }
+        self.spans.retain(|span| span.node == node);
+        Ok(())
+    }
+
+    /// The parts of `extents` that lie on each node.
+    pub fn divide(&self, extents: &[Range<u64>]) -> BTreeMap<u32, Vec<Range<u64>>> {
+        let mut parts = BTreeMap::<_, Vec<_>>::new();
+        for extent in extents {
+            let edges = self
+                .spans
+                .iter()
+                .flat_map(|span| [span.range.start, span.range.end]);
+            let mut cuts: Vec<_> = edges.filter(|edge| extent.contains(edge)).collect();
+            cuts.extend([extent.start, extent.end]);
+            cuts.sort_unstable();
+            cuts.dedup();
+            for &[start, end] in cuts.array_windows() {
+                // Where nodes interleave, one's zone spans another's.
+                let around = self.spans.iter().filter(|span| span.range.contains(&start));
+                let narrowest = around.min_by_key(|span| span.range.end - span.range.start);
+                let node = narrowest.map_or(0, |span| span.node);
+                parts.entry(node).or_default().push(start..end);
+            }
+        }
+        parts
     }
 
     /// As [`Self::check_spare`], if Linux can also boot in `size`.
@@ -149,158 +216,5 @@ impl HostMemory {
     }
 }
 
-struct Zone {
-    node: u32,
-    range: Range<u64>,
-    vacatable: u64,
-}
-
-impl Zone {
-    fn spans(&self, ram: &[Range<u64>]) -> Vec<Span> {
-        // /proc/iomem shows its addresses only to root.
-        let ram = if ram.is_empty() {
-            std::slice::from_ref(&self.range)
-        } else {
-            ram
-        };
-        let spans = ram.iter().map(|ram| {
-            let start = ram.start.max(self.range.start).max(FLOOR);
-            let end = ram.end.min(self.range.end);
-            Span {
-                node: self.node,
-                range: start.next_multiple_of(BLOCK)..end / BLOCK * BLOCK,
-            }
-        });
-        spans.filter(|span| !span.range.is_empty()).collect()
-    }
-}
-
-/// Parses what follows `Node ` in /proc/zoneinfo. An empty zone has no `start_pfn`.
-fn usable_zone(text: &str) -> Option<Zone> {
-    let (node, name) = text.lines().next()?.split_once(", zone")?;
-    if !matches!(name.trim(), "DMA32" | "Normal") {
-        return None;
-    }
-    let start = field(text, "start_pfn:")? * PAGE;
-    let vacatable = [
-        "pages free",
-        "nr_zone_inactive_anon",
-        "nr_zone_active_anon",
-        "nr_zone_inactive_file",
-        "nr_zone_active_file",
-        "nr_zone_unevictable",
-    ];
-    Some(Zone {
-        node: node.parse().ok()?,
-        range: start..start + field(text, "spanned")? * PAGE,
-        vacatable: vacatable
-            .iter()
-            .filter_map(|name| field(text, name))
-            .sum::<u64>()
-            * PAGE,
-    })
-}
-
-/// The number after `name` on the first line that starts with it.
-fn field(text: &str, name: &str) -> Option<u64> {
-    let rest = text
-        .lines()
-        .find_map(|line| line.trim_start().strip_prefix(name))?;
-    rest.split_whitespace().next()?.parse().ok()
-}
-
-fn system_ram(iomem: &str) -> Vec<Range<u64>> {
-    // A nested line is indented, so its first address does not parse.
-    let parse = |line: &str| {
-        let (first, last) = line.strip_suffix(" : System RAM")?.split_once('-')?;
-        let [first, last] = [first, last].map(|hex| u64::from_str_radix(hex, 16).ok());
-        Some(first?..last.filter(|&last| last != 0)? + 1)
-    };
-    iomem.lines().filter_map(parse).collect()
-}
-
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::system_file::write;
-
-    const MIB: u64 = 1 << 20;
-
-    fn host(iomem: &str, available: u64) -> HostMemory {
-        host_with_free(iomem, available, 0)
-    }
-
-    fn host_with_free(iomem: &str, available: u64, free: u64) -> HostMemory {
-        let zone = |node, name, start: u64, size: u64| {
-            let (start, pages) = (start * 256, size * 256);
-            let (free, cached) = (pages / 2, pages / 4);
-            format!(
-                "Node {node}, zone {name:>8}\n  pages free     {free}\n        spanned  {pages}\n      \
-                 nr_zone_active_file {cached}\n  start_pfn:           {start}\n"
-            )
-        };
-        let zones = [
-            zone(0, "DMA", 0, 16),
-            zone(0, "DMA32", 16, 4080),
-            "Node 0, zone   Normal\n  pages free     0\n        spanned  0\n".to_owned(),
-            zone(1, "Normal", 4096, 1024),
-            zone(1, "Movable", 5120, 8192),
-        ];
-        let root = tempfile::tempdir().unwrap();
-        let meminfo = format!(
-            "MemTotal: 8388608 kB\nMemFree: {} kB\nMemAvailable: {} kB\n",
-            free * 1024,
-            available * 1024
-        );
-        write(root.path(), "proc/meminfo", &meminfo);
-        write(root.path(), "proc/zoneinfo", &zones.concat());
-        write(root.path(), "proc/iomem", iomem);
-        HostMemory::read(root.path()).unwrap()
-    }
-
-    fn spans(host: &HostMemory) -> Vec<(u32, u64, u64)> {
-        let spans = host.spans.iter();
-        spans
-            .map(|span| (span.node, span.range.start / MIB, span.range.end / MIB))
-            .collect()
-    }
-
-    #[test]
-    fn spans_avoid_holes_low_ram_and_movable_zones() {
-        let iomem = "00100000-7ffdffff : System RAM\n  90000000-9fffffff : System RAM\n\
-                     b0000000-bfffffff : Reserved\n100000000-33fffffff : System RAM\n";
-        assert_eq!(spans(&host(iomem, 1024)), [(1, 4096, 5120), (0, 32, 2046)]);
-    }
-
-    #[test]
-    fn hidden_addresses_leave_whole_zones() {
-        let host = host("00000000-00000000 : System RAM\n", 1024);
-        assert_eq!(spans(&host), [(1, 4096, 5120), (0, 32, 4096)]);
-    }
-
-    #[test]
-    fn free_pages_that_no_zone_counts_yet_can_be_lent() {
-        let zoned = 6656;
-        assert!(host_with_free("", 8000, zoned).check(4096 * MIB).is_err());
-        assert!(
-            host_with_free("", 8000, zoned + 1024)
-                .check(4096 * MIB)
-                .is_ok()
-        );
-    }
-
-    #[test]
-    fn sizes_are_rounded_or_refused_with_what_fits() {
-        let refusal = |available, size| host("", available).check(size).unwrap_err().to_string();
-        assert_eq!(host("", 1024).check(831 * MIB), Ok(832 * MIB));
-        assert!(refusal(1024, 512).contains("did you mean 512M?"));
-        assert!(refusal(1024, 64 * MIB).ends_with("at least 128M"));
-        assert!(refusal(1024, 832 * MIB + 1).ends_with("at most 832M would fit"));
-        assert!(refusal(200, u64::MAX).contains("no guest would fit"));
-        let movable = refusal(8000, 4096 * MIB);
-        assert!(
-            movable.contains("ZONE_MOVABLE") && movable.contains("3.55G"),
-            "{movable}"
-        );
-    }
-}
+mod tests;

@@ -4,10 +4,18 @@ use crate::{
     CpuList,
     system_file::{ReadError, numbered, parse, read},
 };
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::Path,
-};
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, path::Path};
+
+/// Where a CPU is, which sysfs tells only while it is online.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place {
+    pub socket: u32,
+    pub node: u32,
+    /// Within its socket.
+    pub core: u32,
+    pub apic_id: u32,
+}
 
 /// An online CPU.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,8 +24,7 @@ pub struct Cpu {
     pub siblings: CpuList,
     /// Names its last-level cache, by the lowest online CPU that shares it.
     pub cache: u32,
-    pub node: u32,
-    pub apic_id: u32,
+    pub place: Place,
 }
 
 /// Every CPU of the machine, by Linux CPU number.
@@ -72,12 +79,12 @@ impl Topology {
             .collect()
     }
 
-    /// The NUMA nodes of the online CPUs among `cpus`, from the lowest.
+    /// The NUMA node of each online CPU among `cpus`.
     pub fn nodes_of(&self, cpus: &CpuList) -> Vec<u32> {
-        let nodes = cpus
+        (cpus
             .iter()
-            .filter_map(|cpu| Some(self.online.get(&cpu)?.node));
-        nodes.collect::<BTreeSet<_>>().into_iter().collect()
+            .filter_map(|cpu| Some(self.online.get(&cpu)?.place.node)))
+        .collect()
     }
 }
 
@@ -93,8 +100,12 @@ fn read_cpu(folder: &Path, number: u32, apic_id: u32) -> Result<Cpu, ReadError> 
         siblings: siblings.iter().chain([number]).collect(),
         // Some virtual machines describe no caches, and a kernel without NUMA names no node.
         cache: last_level_cache(&folder.join("cache")).unwrap_or(0),
-        node: numbered(folder, "node")?.pop().unwrap_or(0),
-        apic_id,
+        place: Place {
+            socket: parse(&folder.join("topology/physical_package_id")).unwrap_or(0),
+            node: numbered(folder, "node")?.pop().unwrap_or(0),
+            core: parse(&folder.join("topology/core_id")).unwrap_or(number),
+            apic_id,
+        },
     })
 }
 
@@ -145,6 +156,8 @@ mod tests {
             sysfs(&format!("cpu{cpu}/topology/thread_siblings_list"), siblings);
             sysfs(&format!("cpu{cpu}/node{node}/cpulist"), siblings);
         }
+        sysfs("cpu1/topology/physical_package_id", "3\n");
+        sysfs("cpu1/topology/core_id", "7\n");
         sysfs("cpu1/cache/index0/level", "1\n");
         sysfs("cpu1/cache/index0/shared_cpu_list", "0\n");
         sysfs("cpu1/cache/index3/level", "3\n");
@@ -159,14 +172,18 @@ mod tests {
         let expected = Cpu {
             siblings: "1".parse().unwrap(),
             cache: 1,
-            node: 1,
-            apic_id: 32,
+            place: Place {
+                socket: 3,
+                node: 1,
+                core: 7,
+                apic_id: 32,
+            },
         };
         assert_eq!(topology.online[&1], expected);
         assert_eq!(topology.online[&2].siblings.to_string(), "0,2");
         assert_eq!(topology.offline.to_string(), "3,5");
         assert_eq!(topology.lent.to_string(), "4");
-        assert_eq!(topology.nodes_of(&topology.existing()), [0, 1]);
+        assert_eq!(topology.nodes_of(&topology.existing()), [0, 1, 0]);
     }
 
     #[test]

@@ -24,6 +24,8 @@ pub struct Command {
     pub terminal: Option<WindowSize>,
     /// Whether this is the command that the guest was started for.
     pub main: bool,
+    /// `USER[:GROUP]`, if not [`BootConfig::user`](crate::BootConfig::user).
+    pub user: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -59,6 +59,10 @@ pub struct BootConfig {
     /// Where a command starts unless it says otherwise. It is created if it is missing.
     #[serde(with = "path")]
     pub dir: PathBuf,
+    /// Who a command runs as unless it says otherwise, if not root.
+    pub user: Option<String>,
+    /// Whether its clock is steered after the host's, once it is set.
+    pub follows_clock: bool,
 }
 
 /// How sessions reach the agent.
@@ -152,6 +156,8 @@ impl BootConfig {
             imports: Vec::new(),
             env: Vec::new(),
             dir: "/".into(),
+            user: None,
+            follows_clock: true,
         }
     }
 

@@ -231,6 +231,7 @@ mod tests {
                 stdin: true,
                 terminal: Some(size),
                 main: false,
+                user: Some(number.to_string()),
             };
             let frames = [
                 Frame::Hello(number), Frame::Output(Output::Stdout, &data), Frame::Output(Output::Stderr, &data),

@@ -21,6 +21,8 @@ pub struct Clients {
     listener: OwnedFd,
     connections: BTreeMap<ClientId, Arc<Connection>>,
     last_id: ClientId,
+    /// Those from here on have not been told of the end.
+    first_untold: ClientId,
 }
 
 impl Clients {
@@ -29,6 +31,7 @@ impl Clients {
             listener: connection::listen(path)?,
             connections: [(OWNER, owner)].into(),
             last_id: OWNER,
+            first_untold: OWNER,
         })
     }
 
@@ -78,12 +81,19 @@ impl Clients {
         }
     }
 
-    /// Tells everyone who is connected how the guest ended, if it has, and hangs up on them.
+    pub fn tell_all_but(&mut self, exception: ClientId, reply: &Reply) {
+        self.accept();
+        let others = self.connections.iter().filter(|&(&id, _)| id != exception);
+        others.for_each(|(_, connection)| connection.send(reply, None));
+    }
+
+    /// Tells everyone who is connected how the guest ended, if it has and they do not know yet.
     pub fn announce(&mut self, record: &Record, folder: &Folder) {
         let Some(ending) = &record.ending else { return };
         let log = File::open(folder.log()).ok();
         self.accept();
-        for connection in std::mem::take(&mut self.connections).values() {
+        let first_untold = std::mem::replace(&mut self.first_untold, self.last_id + 1);
+        for (_, connection) in self.connections.range(first_untold..) {
             connection.send(&Reply::Ended(ending.clone()), log.as_ref().map(File::as_fd));
         }
     }

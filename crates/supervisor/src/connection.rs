@@ -2,11 +2,11 @@
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::time::Duration;
 
-use cokern_host::Exits;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -15,8 +15,8 @@ use rustix::net::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::Ending;
 use crate::peers::End;
+use crate::{Counters, Ending};
 
 const LONGEST_MESSAGE: usize = 64 << 10;
 const BACKLOG: i32 = 128;
@@ -28,7 +28,11 @@ pub enum Request {
     /// Ask the guest to end, and kill it after this long.
     Stop(Duration),
     Kill,
-    Exits,
+    /// With `anew`, the guest is first asked for its usage.
+    Counters {
+        anew: bool,
+    },
+    Dump,
     /// From the owner: let the guest outlive it.
     Detach,
     /// From the owner: its command is over and all its output delivered.
@@ -41,6 +45,11 @@ pub enum Request {
 pub enum Reply {
     /// To the owner, before `Ready`.
     Warning(String),
+    /// To the owner, while much RAM is lent.
+    Zeroing {
+        done: u64,
+        total: u64,
+    },
     /// To an owner that has no command to run, before `Ready`. Comes with the stream.
     Console,
     /// To the owner, unasked: sessions work from now on. A payload's comes with the log.
@@ -48,10 +57,17 @@ pub enum Reply {
     Detached,
     /// Comes with the stream.
     Session,
-    Exits(Exits),
+    Counters(Counters),
+    /// Comes with the RAM.
+    Dump {
+        kernel: Range<u64>,
+        extents: Vec<Range<u64>>,
+    },
     Refused(String),
     /// To everyone, unasked, with the log. CPUs and RAM are back once the supervisor has exited.
     Ended(Ending),
+    /// To all but the owner, unasked: this run has ended, and another will follow.
+    Restarting(Ending),
 }
 
 #[derive(Debug)]
@@ -68,6 +84,8 @@ fn socket(flags: SocketFlags) -> io::Result<OwnedFd> {
 
 pub(crate) fn listen(path: &Path) -> io::Result<OwnedFd> {
     let listener = socket(SocketFlags::NONBLOCK)?;
+    // A predecessor leaves its own.
+    let _ = std::fs::remove_file(path);
     net::bind(&listener, &SocketAddrUnix::new(path)?)?;
     net::listen(&listener, BACKLOG)?;
     Ok(listener)

@@ -24,6 +24,8 @@ pub fn spawn_backends(
     prefix: &Prefix,
     folder: &Folder,
 ) -> Result<(Vec<Box<dyn Device>>, PipeWriter), LaunchError> {
+    // An earlier run leaves its own.
+    let _ = std::fs::remove_file(folder.console_socket());
     let clients =
         UnixListener::bind(folder.console_socket()).map_err(failed("make the console's socket"))?;
     let (echo_reader, echo) = io::pipe().map_err(failed("make a pipe"))?;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use cokern_kernels::{Config, GUEST_MODULES, OwnModule, Prefix, Result, own_module};
+use cokern_kernels::{Cache, Config, GUEST_MODULES, OwnModule, Prefix, Result, own_module};
 use cokern_protocol::ROOT_FILE_SYSTEMS;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,8 @@ pub struct Drivers {
     pub(crate) pci: Vec<OsString>,
     /// What it needs to route for other guests, if it can.
     pub(crate) router: Option<Vec<OsString>>,
+    /// The kernel itself, if it could be unpacked.
+    pub(crate) vmlinux: Option<OsString>,
     pub(crate) entropy: bool,
     pub(crate) x2apic: bool,
 }
@@ -53,7 +55,7 @@ impl Drivers {
         Ok(names)
     }
 
-    /// This is slow where cokern_guest.ko has to be built.
+    /// This is slow where cokern_guest.ko has to be built, or the kernel unpacked.
     pub fn find(spec: &Spec, config: &Config, prefix: &Prefix) -> Result<Self> {
         let names = Self::check(spec, config)?;
         let mut files = spec.kernel.module_files(&names)?;
@@ -84,6 +86,7 @@ impl Drivers {
             router: router.transpose()?.map(as_text),
             files: as_text(files),
             file_systems,
+            vmlinux: spec.kernel.unpacked(&Cache::of_user()?)?.map(Into::into),
             entropy: names.contains(&"virtio_rng"),
             x2apic: config.has("X86_X2APIC"),
         })

@@ -34,6 +34,11 @@ pub struct Ending {
     pub exit_code: u8,
     /// A CPU did not stop, so nothing has come back.
     pub stuck: bool,
+    /// Its supervisor lives on, and holds its RAM. All else is back.
+    #[serde(default)]
+    pub kept: bool,
+    #[serde(default)]
+    pub rebooted: bool,
 }
 
 impl Ending {
@@ -43,6 +48,8 @@ impl Ending {
             reason: reason.to_string(),
             exit_code,
             stuck: false,
+            kept: false,
+            rebooted: false,
         }
     }
 
@@ -53,9 +60,7 @@ impl Ending {
     pub fn crashed(reason: impl Display) -> Self {
         Self {
             state: State::Crashed,
-            reason: reason.to_string(),
-            exit_code: FAILED,
-            stuck: false,
+            ..Self::exited(reason, FAILED)
         }
     }
 

@@ -50,6 +50,7 @@ fn configure(
 ) -> Result<(), LaunchError> {
     let system = &spec.system;
     (config.env, config.dir) = (spec.env.clone(), spec.dir.clone().into());
+    (config.user, config.follows_clock) = (spec.user.clone(), spec.follows_clock);
     config.interface = interface.map(|interface| match interface {
         Interface::Dhcp if system.has_own_init() => Interface::Unconfigured,
         other => other,

@@ -29,10 +29,8 @@ pub enum LinkError {
     TooMany(Name),
 }
 
-/// Sorts `wanted`, drops repeats, and refuses what cannot be.
-pub fn check_links(own: &Name, wanted: &mut Vec<Name>, others: &[Record]) -> Result<(), LinkError> {
-    wanted.sort();
-    wanted.dedup();
+/// `wanted` has no repeats.
+pub fn check_links(own: &Name, wanted: &[Name], others: &[Record]) -> Result<(), LinkError> {
     if wanted.len() > MOST_LINKS {
         return Err(LinkError::TooMany(own.clone()));
     }
@@ -52,8 +50,12 @@ pub fn check_links(own: &Name, wanted: &mut Vec<Name>, others: &[Record]) -> Res
     })
 }
 
-/// It follows from the name, so a guest that restarts has the same unless another has taken it.
-pub(crate) fn link_address(name: &Name, others: &[Record]) -> Option<Ipv4Addr> {
+/// The first that is free of its `old` one and those that follow from its name.
+pub(crate) fn link_address(
+    name: &Name,
+    old: Option<Ipv4Addr>,
+    others: &[Record],
+) -> Option<Ipv4Addr> {
     // FNV-1a, as the standard library's hash may change from one release to the next.
     let hash = (name.as_str().bytes()).fold(0x811c_9dc5_u32, |hash, byte| {
         (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
@@ -61,11 +63,11 @@ pub(crate) fn link_address(name: &Name, others: &[Record]) -> Option<Ipv4Addr> {
     let is_taken = |address| {
         (others.iter()).any(|other| other.ending.is_none() && other.link_address == Some(address))
     };
-    (0..ADDRESSES)
+    let fresh = (0..ADDRESSES)
         .map(|step| (hash % ADDRESSES + step) % ADDRESSES)
         .map(|index| FIRST_ADDRESS.to_bits() + ((index / HOSTS) << 8) + index % HOSTS + 1)
-        .map(Ipv4Addr::from_bits)
-        .find(|&address| !is_taken(address))
+        .map(Ipv4Addr::from_bits);
+    (old.into_iter().chain(fresh)).find(|&address| !is_taken(address))
 }
 
 /// Those that are up, of the guests that `own` asked for and the guests that asked for it.
@@ -93,7 +95,7 @@ mod tests {
         let record = Record::sample(name);
         Record {
             wanted_links: names(wanted),
-            link_address: link_address(&record.name, &[]),
+            link_address: link_address(&record.name, None, &[]),
             ..record
         }
     }
@@ -103,18 +105,21 @@ mod tests {
         let mut holder = up("db", "");
         let name = holder.name.clone();
         assert_eq!(holder.link_address, Some(Ipv4Addr::new(169, 254, 90, 130)));
-        let other = link_address(&name, std::slice::from_ref(&holder));
+        let other = link_address(&name, None, std::slice::from_ref(&holder));
         assert!(other.is_some() && other != holder.link_address);
 
         holder.ending = Some(Ending::killed("killed"));
-        assert_eq!(link_address(&name, &[holder.clone()]), holder.link_address);
+        assert_eq!(
+            link_address(&name, None, &[holder.clone()]),
+            holder.link_address
+        );
     }
 
     #[test]
     fn addresses_stay_in_their_range() {
         for number in 0..50_000 {
             let name = format!("g{number}").parse().unwrap();
-            let address = link_address(&name, &[]).unwrap().octets();
+            let address = link_address(&name, None, &[]).unwrap().octets();
             assert!(matches!(address, [169, 254, 1..=127, 1..=254]));
         }
     }
@@ -152,8 +157,8 @@ mod tests {
             ..up("ended", "")
         };
         let others = [up("db", ""), full, ended];
-        let check = |wanted| check_links(&names("own")[0], &mut names(wanted), &others);
-        assert!(check("db db").is_ok());
+        let check = |wanted| check_links(&names("own")[0], &names(wanted), &others);
+        assert!(check("db").is_ok());
         for (wanted, fault) in [
             ("own", "to itself"),
             ("db absent", "no guest has that name"),

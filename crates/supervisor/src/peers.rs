@@ -95,7 +95,7 @@ impl Peers {
     ) -> Result<Vec<Failure>, RegistryError> {
         let lock = registry.lock_links()?;
         let others = registry.list_at_once()?;
-        record.link_address = link_address(&record.name, &others);
+        record.link_address = link_address(&record.name, record.old_link_address, &others);
         registry.folder(&record.name).save(record)?;
         drop(lock);
 
@@ -120,7 +120,7 @@ impl Peers {
     fn offer(&mut self, guest: &Guest, registry: &Registry, end: End) -> Result<(), String> {
         let socket = registry.folder(&end.name).control_socket();
         let connection = Arc::new(Connection::connect(&socket).map_err(|_| GONE)?);
-        let share = (guest.partition.open_link()).map_err(|error| error.to_string())?;
+        let share = (guest.remains.partition.open_link()).map_err(|error| error.to_string())?;
         // Our end first: whatever becomes of us then, the peer's end is closed after it.
         let own = self.add(guest, &share, end, Arc::clone(&connection), true)?;
         connection.send(&Request::Link(own), Some(share.as_fd()));
@@ -154,7 +154,7 @@ impl Peers {
             address: own.address.to_bits(),
             peer_address: end.address.to_bits(),
         };
-        (guest.partition.attach_link(share, ends)).map_err(|error| error.to_string())?;
+        (guest.remains.partition.attach_link(share, ends)).map_err(|error| error.to_string())?;
         guest.agent.send(HostMessage::LinkAdded(end.cid));
         let peer = Peer {
             needs_route: end.via.as_ref() == Some(&own.name),

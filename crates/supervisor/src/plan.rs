@@ -2,7 +2,7 @@
 
 use cokern_boot::{ExtraArguments, Needs};
 use cokern_kernels::Image;
-use cokern_placement::{CpuError, HostMemory, MemoryError, ReadError, format_size};
+use cokern_placement::{CpuError, CpuList, HostMemory, MemoryError, ReadError, format_size};
 
 use crate::{Placement, Record, Spec};
 
@@ -25,6 +25,10 @@ pub enum PlanError {
     Arguments(#[from] cokern_boot::ArgumentError),
     #[error(transparent)]
     System(#[from] crate::SystemError),
+    #[error(
+        "cannot run back ends on CPU {0}: the host does not have it; choose --backend-cpus from {1}"
+    )]
+    BackendCpu(u32, CpuList),
     #[error("cannot boot {release} in {}: it needs at least {}; raise --memory", format_size(*.memory), format_size(*.least))]
     TooSmall {
         release: String,

@@ -4,15 +4,19 @@
 //! point, so a reader takes a record as a claim and checks it against the processes that it names.
 
 use std::fs::{self, DirBuilder, File};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::Deserialize;
+use cokern_host::state_file;
 
-use crate::record::VERSION;
 use crate::{Ending, Name, Process, Record};
+
+mod folder;
+
+pub use folder::Folder;
 
 /// How long to wait for a guest on its way out. Zeroing its RAM takes time.
 const SETTLING: Duration = Duration::from_secs(120);
@@ -26,9 +30,9 @@ pub enum RegistryError {
     )]
     Taken(Name),
     #[error(
-        "cannot read {0:?}: it has version {1}, and this cokern knows {VERSION}; use the cokern that started that guest"
+        "cannot read {0:?}: it has version {1}, and this cokern knows {2}; use the cokern that started that guest"
     )]
-    Version(PathBuf, u32),
+    Version(PathBuf, u32, u32),
     #[error("cannot read {0:?}: {1}; remove its folder if that guest has ended")]
     Damaged(PathBuf, #[source] serde_json::Error),
     #[error("cannot use {0:?}: {1}")]
@@ -47,74 +51,12 @@ fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// One guest's files.
-#[derive(Clone, Debug)]
-pub struct Folder(PathBuf);
-
-impl Folder {
-    fn state(&self) -> PathBuf {
-        self.0.join("state.json")
-    }
-
-    pub fn log(&self) -> PathBuf {
-        self.0.join("log")
-    }
-
-    pub fn control_socket(&self) -> PathBuf {
-        self.0.join("control")
-    }
-
-    pub fn console_socket(&self) -> PathBuf {
-        self.0.join("console")
-    }
-
-    pub(crate) fn backend_socket(&self) -> PathBuf {
-        self.0.join("backend")
-    }
-
-    pub(crate) fn save(&self, record: &Record) -> Result<(), RegistryError> {
-        let draft = self.0.join("state.new");
-        let text = serde_json::to_vec_pretty(record).expect("a record is plain data");
-        fs::write(&draft, text)
-            .and_then(|()| fs::rename(&draft, self.state()))
-            .map_err(failed(&draft))
-    }
-
-    fn load(&self) -> Result<Option<Record>, RegistryError> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-
-        let path = self.state();
-        let Some(text) = if_found(fs::read(&path)).map_err(failed(&path))? else {
-            return Ok(None);
-        };
-        let damaged = |cause| RegistryError::Damaged(path.clone(), cause);
-        match serde_json::from_slice::<Versioned>(&text)
-            .map_err(damaged)?
-            .version
-        {
-            VERSION => serde_json::from_slice(&text).map(Some).map_err(damaged),
-            other => Err(RegistryError::Version(path, other)),
-        }
-    }
-
-    /// The record goes first, which frees the name in one step.
-    fn clear(&self) -> Result<(), RegistryError> {
-        if_found(fs::remove_file(self.state()))
-            .and_then(|_| if_found(fs::remove_dir_all(&self.0)))
-            .map(drop)
-            .map_err(failed(&self.0))
-    }
-}
-
 #[derive(Debug)]
 pub struct Registry(PathBuf);
 
 impl Default for Registry {
     fn default() -> Self {
-        Self("/run/cokern".into())
+        Self(state_file::FOLDER.into())
     }
 }
 
@@ -148,21 +90,35 @@ impl Registry {
         self.lock(".links")
     }
 
+    /// Held by `cokern up` and `down`, so that neither undoes what another does for that file.
+    pub fn lock_file(&self, path: &Path) -> Result<File, RegistryError> {
+        let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(path);
+        self.lock(&format!(".file-{digest:x}"))
+    }
+
     fn lock_names(&self) -> Result<File, RegistryError> {
         self.lock(".names")
     }
 
-    /// Takes the record's name, and makes its empty log.
-    pub(crate) fn claim(&self, record: &Record) -> Result<Folder, RegistryError> {
+    /// Takes the record's name: a free one, with an empty log, or that of a `predecessor` which
+    /// has ended, with its log.
+    pub(crate) fn claim(
+        &self,
+        record: &mut Record,
+        predecessor: Option<Process>,
+    ) -> Result<Folder, RegistryError> {
         let _names = self.lock_names()?;
         let folder = self.folder(&record.name);
-        if folder.load()?.is_some() {
-            return Err(RegistryError::Taken(record.name.clone()));
+        match (folder.load()?, predecessor) {
+            (Some(old), Some(it)) if old.supervisor == it && it.has_ended() => record.succeed(old),
+            (Some(_), _) => return Err(RegistryError::Taken(record.name.clone())),
+            (None, Some(_)) => return Err(RegistryError::Unknown(record.name.clone())),
+            (None, None) => {
+                folder.clear()?;
+                (fs::create_dir(&folder.0).and_then(|()| File::create(folder.log())))
+                    .map_err(failed(&folder.0))?;
+            }
         }
-        folder.clear()?;
-        fs::create_dir(&folder.0)
-            .and_then(|()| File::create(folder.log()))
-            .map_err(failed(&folder.0))?;
         folder.save(record)?;
         Ok(folder)
     }
@@ -177,7 +133,7 @@ impl Registry {
         }
     }
 
-    /// A guest has an ending here only once its CPUs and RAM are back.
+    /// A guest has an ending here only once its CPUs and RAM are back, or its RAM is kept.
     fn find(
         &self,
         name: &Name,
@@ -195,7 +151,7 @@ impl Registry {
             };
             if !first.supervisor.wait(Some(patience)) {
                 return Ok(Some(Record {
-                    ending: None,
+                    ending: first.ending.filter(|ending| ending.kept),
                     ..first
                 }));
             }
@@ -209,7 +165,8 @@ impl Registry {
             if last.is_abandoned() {
                 return self.remove(name, last.supervisor).map(|()| None);
             }
-            last.ending.get_or_insert_with(Ending::supervisor_died);
+            last.ending.get_or_insert_with(Ending::supervisor_died).kept = false;
+            last.restarting = false;
             last.attachments.links.clear();
             return Ok(Some(last));
         }
@@ -236,6 +193,11 @@ impl Registry {
             .ok_or_else(|| RegistryError::Unknown(name.clone()))
     }
 
+    /// Waits for nobody.
+    pub fn is_kept(&self, name: &Name) -> bool {
+        (self.find(name, |_| false)).is_ok_and(|found| found.is_some_and(|it| it.is_kept()))
+    }
+
     /// Oldest first.
     pub fn list(&self) -> Result<Vec<Record>, RegistryError> {
         self.find_all(was_cut_short)
@@ -258,93 +220,4 @@ fn was_cut_short(record: &Record) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::State;
-
-    fn alive() -> Process {
-        Process::with_id(std::process::id()).unwrap()
-    }
-
-    fn dead() -> Process {
-        let mut child = std::process::Command::new("true").spawn().unwrap();
-        let process = Process::with_id(child.id()).unwrap();
-        child.wait().unwrap();
-        process
-    }
-
-    fn record(name: &str, supervisor: Process, owner: Option<Process>) -> Record {
-        Record {
-            supervisor,
-            owner,
-            ..Record::sample(name)
-        }
-    }
-
-    fn registry() -> (tempfile::TempDir, Registry) {
-        let scratch = tempfile::tempdir().unwrap();
-        let registry = Registry(scratch.path().join("cokern"));
-        (scratch, registry)
-    }
-
-    #[test]
-    fn records_are_checked_against_their_processes() {
-        let (_scratch, registry) = registry();
-        let leaving = Record {
-            ending: Some(Ending::killed("killed")),
-            ..record("leaving", alive(), None)
-        };
-        registry.claim(&leaving).unwrap();
-        registry.claim(&record("orphan", dead(), None)).unwrap();
-        let abandoned = registry
-            .claim(&record("abandoned", dead(), Some(dead())))
-            .unwrap();
-
-        let list = registry.list().unwrap();
-        let found: Vec<_> = list
-            .iter()
-            .map(|record| (record.name.as_str(), record.state()))
-            .collect();
-        assert_eq!(
-            found,
-            [("leaving", State::Running), ("orphan", State::Crashed)]
-        );
-        assert!(!abandoned.0.exists());
-    }
-
-    #[test]
-    fn a_name_is_held_until_its_own_guest_is_removed() {
-        let (_scratch, registry) = registry();
-        let guest = record("a", alive(), None);
-        registry.claim(&guest).unwrap();
-        registry.remove(&guest.name, dead()).unwrap();
-        assert!(matches!(
-            registry.claim(&guest),
-            Err(RegistryError::Taken(_))
-        ));
-        registry.remove(&guest.name, alive()).unwrap();
-        assert!(matches!(
-            registry.get(&guest.name),
-            Err(RegistryError::Unknown(_))
-        ));
-    }
-
-    #[test]
-    fn a_folder_with_no_record_holds_no_name() {
-        let (_scratch, registry) = registry();
-        let guest = record("a", alive(), None);
-        let folder = registry.claim(&guest).unwrap();
-        fs::write(folder.log(), "left over").unwrap();
-        fs::remove_file(folder.state()).unwrap();
-        registry.claim(&guest).unwrap();
-        assert_eq!(fs::read(folder.log()).unwrap(), b"");
-    }
-
-    #[test]
-    fn a_later_version_is_not_misread() {
-        let (_scratch, registry) = registry();
-        let folder = registry.claim(&record("a", alive(), None)).unwrap();
-        fs::write(folder.state(), r#"{"version": 2}"#).unwrap();
-        assert!(matches!(registry.list(), Err(RegistryError::Version(_, 2))));
-    }
-}
+mod tests;

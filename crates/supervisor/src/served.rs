@@ -77,6 +77,13 @@ impl AnyDisk {
         }
     }
 
+    pub fn server(&self) -> Option<&Name> {
+        match self {
+            Self::OfHost(_) => None,
+            Self::OfGuest(disk) => Some(&disk.server),
+        }
+    }
+
     /// The host's and the other guests', each in the order given.
     pub fn divide(
         all: Vec<Self>,

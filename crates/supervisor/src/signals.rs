@@ -2,14 +2,17 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::time::Instant;
 
 use libc::c_int;
-use vmm_sys_util::signal::{create_sigset, unblock_signal};
+use vmm_sys_util::signal::create_sigset;
+
+use crate::readiness::await_readable;
 
 /// Holds some signals back until dropped, and is readable while one of them is pending.
 pub struct HeldSignals {
     descriptor: OwnedFd,
-    signals: Vec<c_int>,
+    earlier_mask: libc::sigset_t,
 }
 
 impl HeldSignals {
@@ -29,12 +32,17 @@ impl HeldSignals {
                 number => OwnedFd::from_raw_fd(number),
             }
         };
-        // SAFETY: `set` is initialized, and the old mask is not asked for.
-        unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &set, std::ptr::null_mut()) };
+        let mut earlier_mask = set;
+        // SAFETY: both sets are initialized.
+        unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &set, &raw mut earlier_mask) };
         Ok(Self {
             descriptor,
-            signals,
+            earlier_mask,
         })
+    }
+
+    pub fn is_pending(&self) -> bool {
+        await_readable(&[((), self.as_fd())], Some(Instant::now())).is_ok_and(|it| !it.is_empty())
     }
 }
 
@@ -54,10 +62,11 @@ impl AsFd for HeldSignals {
 }
 
 impl Drop for HeldSignals {
-    /// A pending signal takes its course now.
+    /// A pending signal takes its course now, unless an outer one of these holds it too.
     fn drop(&mut self) {
-        for &signal in &self.signals {
-            let _ = unblock_signal(signal);
-        }
+        // SAFETY: the set is initialized, and the old mask is not asked for.
+        unsafe {
+            libc::pthread_sigmask(libc::SIG_SETMASK, &self.earlier_mask, std::ptr::null_mut())
+        };
     }
 }

@@ -1,191 +1,132 @@
-//! The life of a supervisor: claim a name, launch, watch, stop, and record the end.
+//! The life of a supervisor: claim a name, then launch, watch and stop, as often as it restarts.
 
-use std::ffi::OsString;
 use std::fs::File;
-use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
-use cokern_host::{Exits, PartitionError};
+use cokern_host::PartitionError;
 use cokern_net::Network;
 
 use crate::clients::{Clients, OWNER};
-use crate::launch::{Guest, LaunchError, launch};
+use crate::launch::{Guest, LaunchError, failed, launch};
+use crate::post::Post;
+use crate::sequel::{Sequel, keep};
 use crate::watch::{Cause, Watch};
 use crate::{
-    Attachments, Basics, Connection, Ending, HeldSignals, Order, Process, Record, Registry, Reply,
-    Spec, payload, record,
+    Connection, Ending, FAILED, Order, Record, Registry, Reply, Spec, State, payload, pinning,
 };
 
 /// Returns once the guest has ended and everything is back. All news, errors too, goes to `owner`,
 /// the connection to our parent.
-pub fn supervise(order: &Order, owner: Connection) {
+pub fn supervise(order: Order, owner: Connection) {
     let owner = Arc::new(owner);
     if let Err(error) = claim_and_run(order, &owner) {
         owner.send(&Reply::Refused(error.to_string()), None);
     }
 }
 
-fn basic_record(basics: &Basics, command: &[OsString]) -> io::Result<Record> {
-    Ok(Record {
-        version: record::VERSION,
-        name: basics.name.clone(),
-        created: SystemTime::now()
-            .duration_since(UNIX_EPOCH)
-            .unwrap_or_default()
-            .as_secs(),
-        kernel: String::new(),
-        command: (command.iter())
-            .map(|argument| argument.to_string_lossy().into())
-            .collect(),
-        cpus: std::iter::empty().collect(),
-        memory: basics.memory,
-        extents: Vec::new(),
-        cid: None,
-        address: None,
-        wanted_links: Vec::new(),
-        link_address: None,
-        via: None,
-        can_route: false,
-        payload: None,
-        guard: basics.guard,
-        guard_exits: Exits::new(),
-        attachments: Attachments {
-            regions: basics.regions.iter().map(ToString::to_string).collect(),
-            ..Attachments::default()
-        },
-        grace: record::usual_grace(),
-        supervisor: Process::with_id(std::process::id())?,
-        owner: Some(basics.owner),
-        ending: None,
-    })
-}
-
-fn linux_record(spec: &Spec) -> io::Result<Record> {
-    let command = (spec.command.as_ref()).map_or(&[][..], |command| &command.args);
-    let mut record = basic_record(spec, command)?;
-    record.kernel = spec.kernel.release.clone();
-    record.wanted_links = spec.links.clone();
-    record.attachments.disks = spec.disks.iter().map(ToString::to_string).collect();
-    (record.attachments.disks).extend(spec.served_disks.iter().map(ToString::to_string));
-    record.attachments.pci = spec.pci.iter().map(ToString::to_string).collect();
-    (record.via, record.can_route) = (spec.router.clone(), spec.drivers.router.is_some());
-    record.attachments.volumes = spec.volumes.iter().map(ToString::to_string).collect();
-    record.attachments.ports = spec.network.published();
-    if spec.system.has_own_init() {
-        record.grace = record::LONG_GRACE;
-    }
-    Ok(record)
-}
-
-fn payload_record(spec: &payload::Spec) -> io::Result<Record> {
-    Ok(Record {
-        kernel: "payload".into(),
-        payload: Some(spec.path.to_string_lossy().into()),
-        ..basic_record(&spec.basics, &spec.arguments)?
-    })
-}
-
-fn claim_and_run(order: &Order, owner: &Arc<Connection>) -> Result<(), LaunchError> {
+fn claim_and_run(order: Order, owner: &Arc<Connection>) -> Result<(), LaunchError> {
     let registry = Registry::default();
-    let (basics, record) = match order {
-        Order::Linux(spec) => (&spec.basics, linux_record(spec)),
-        Order::Payload(spec) => (&spec.basics, payload_record(spec)),
-    };
-    let mut record = record.map_err(|cause| LaunchError::Io("read /proc", cause))?;
+    let mut record = Record::new(&order).map_err(failed("read /proc"))?;
     // A retry of that `cokern run` may already be on its way to this name.
-    if basics.owner.is_doomed() {
+    if order.basics().owner.is_doomed() {
         return Ok(());
     }
-    let folder = registry.claim(&record)?;
+    let folder = registry.claim(&mut record, order.basics().predecessor)?;
     // So that a panic of ours is in the log.
     if let Ok(log) = File::options().append(true).open(folder.log()) {
         let _ = rustix::stdio::dup2_stderr(log);
     }
     let forget_unless_detached = |record: &Record| match record.owner {
-        Some(_) => registry.remove(&basics.name, record.supervisor),
+        Some(_) => registry.remove(&record.name, record.supervisor),
         None => Ok(()),
     };
 
-    let mut clients =
-        Clients::listen(&folder.control_socket(), Arc::clone(owner)).map_err(|cause| {
+    let mut post = Clients::listen(&folder.control_socket(), Arc::clone(owner))
+        .and_then(|clients| Post::new(&registry, record.clone(), clients))
+        .map_err(|cause| {
             let _ = forget_unless_detached(&record);
             LaunchError::Io("make the supervisor's socket", cause)
         })?;
-    let outcome = match order {
-        Order::Linux(spec) => run(spec, &registry, &mut record, &mut clients),
-        Order::Payload(spec) => payload::run(spec, &registry, &mut record, &mut clients),
-    };
-    forget_unless_detached(&record)?;
+    let outcome = run_to_the_end(order, &mut post);
+    forget_unless_detached(&post.record)?;
     // For those who came while the CPUs and RAM went back.
-    clients.announce(&record, &folder);
+    post.clients.announce(&post.record, &folder);
     outcome
 }
 
+fn run_to_the_end(mut order: Order, post: &mut Post<'_>) -> Result<(), LaunchError> {
+    let basics = order.basics().clone();
+    (basics.recipe.iter()).try_for_each(|recipe| post.folder().save_recipe(recipe))?;
+    let mut sequel = Sequel::new(&basics);
+    let mut outcome = run(&order, post, &mut sequel);
+    loop {
+        let pause = match outcome {
+            // There is a record to keep, so this is an ending like any other.
+            Err(error) if post.record.restarts > 0 && post.record.ending.is_none() => {
+                sequel.conclude(Ending::exited(error, FAILED), post)?
+            }
+            outcome => outcome?,
+        };
+        if !pause.map_or(Ok(false), |time| sequel.pause(time, post))? {
+            return Ok(());
+        }
+        post.record.restarts += 1;
+        outcome = (order.renew()).and_then(|()| run(&order, post, &mut sequel));
+    }
+}
+
+/// Returns the pause before the next run, if there is one.
 fn run(
+    order: &Order,
+    post: &mut Post<'_>,
+    sequel: &mut Sequel<'_>,
+) -> Result<Option<Duration>, LaunchError> {
+    if let Some(cpus) = &order.basics().backend_cpus {
+        pinning::pin_supervisor(cpus).map_err(failed("move to the --backend-cpus"))?;
+    }
+    match order {
+        Order::Linux(spec) => run_linux(spec, post, sequel),
+        Order::Payload(spec) => payload::run(spec, post, sequel),
+    }
+}
+
+fn run_linux(
     spec: &Spec,
-    registry: &Registry,
-    record: &mut Record,
-    clients: &mut Clients,
-) -> Result<(), LaunchError> {
-    let folder = registry.folder(&spec.name);
-    let mut guest = launch(spec, registry, record)?;
+    post: &mut Post<'_>,
+    sequel: &mut Sequel<'_>,
+) -> Result<Option<Duration>, LaunchError> {
+    let mut guest = launch(spec, post)?;
     let of_network = guest.network.iter().flat_map(Network::warnings);
     for warning in of_network.chain(guest.pci.iter().flat_map(|bus| bus.warnings.clone())) {
         guest.log.note(&warning);
-        clients.tell(OWNER, &Reply::Warning(warning));
+        post.clients.tell(OWNER, &Reply::Warning(warning));
     }
-
-    let termination = HeldSignals::hold(&[libc::SIGTERM])
-        .map_err(|cause| LaunchError::Io("catch SIGTERM", cause))?;
     if spec.runs_on_console() {
-        let console = UnixStream::connect(folder.console_socket())
-            .map_err(|cause| LaunchError::Io("attach to the console", cause))?;
-        (clients.get(OWNER)).inspect(|owner| owner.send(&Reply::Console, Some(console.as_fd())));
+        let console = UnixStream::connect(post.folder().console_socket())
+            .map_err(failed("attach to the console"))?;
+        let owner = post.clients.get(OWNER);
+        owner.inspect(|owner| owner.send(&Reply::Console, Some(console.as_fd())));
     }
 
-    let cause = Watch::new(
-        spec,
-        registry,
-        record,
-        &mut guest,
-        clients,
-        termination.as_fd(),
-    )
-    .run();
-    // Unblocked, a SIGTERM that we have obeyed would cut the rest short.
-    std::mem::forget(termination);
-
+    let cause = Watch::new(spec, post, &mut guest).run();
     let ending = stop(&mut guest, cause);
-    record.guard_exits = guest.partition.guard_exits();
-    // Before the devices go, so that whoever loses a session has the reason already.
-    publish_end(ending, spec, registry, record, clients)
-}
-
-pub(crate) fn publish_end(
-    ending: Ending,
-    basics: &Basics,
-    registry: &Registry,
-    record: &mut Record,
-    clients: &mut Clients,
-) -> Result<(), LaunchError> {
-    let folder = registry.folder(&basics.name);
-    record.ending = Some(ending);
-    // One that ends before `run -d` has returned stays too, for its log.
-    if basics.detach && clients.has_owner() {
-        record.owner = None;
+    post.record.guard_exits = guest.remains.partition.guard_exits();
+    let can_keep = ending.state == State::Crashed && !ending.stuck && !post.record.told_to_end;
+    if spec.keep_crashed && can_keep {
+        return keep(&guest.into_remains()?, ending, post).map(|()| None);
     }
-    let saved = folder.save(record);
-    clients.announce(record, &folder);
-    Ok(saved?)
+    // Before the devices go, so that whoever loses a session has the reason already.
+    sequel.conclude(ending, post)
 }
 
 fn stop(guest: &mut Guest, cause: Cause) -> Ending {
-    let stopped = guest.partition.stop();
+    let partition = &guest.remains.partition;
+    let stopped = partition.stop();
     guest.log.finish();
-    let ending = match (guest.partition.breach(), cause) {
+    let ending = match (partition.breach(), cause) {
         (Some(breach), _) => Ending::crashed(breach),
         (None, Cause::Panic) => Ending::crashed(guest.log.cause_of_panic()),
         (None, Cause::Other(ending)) => ending,

@@ -33,7 +33,9 @@ const INITRD_STARTS: [&[u8]; 9] = [
 
 #[derive(Debug, thiserror::Error)]
 pub enum SystemError {
-    #[error("cannot use {0:?} as the root: {1}; pass `host`, `disk` or a folder")]
+    #[error(
+        "cannot use {0:?} as the root: {1}; pass `host`, `disk`, a folder, or an image such as oci:FOLDER:TAG or docker://NAME"
+    )]
     Folder(PathBuf, #[source] io::Error),
     #[error(
         "cannot use {0:?} as the root: it is a file; name a folder, or pass it as --disk with --root disk"
@@ -73,6 +75,11 @@ pub enum Root {
     Folder(OsString),
     /// The first disk.
     Disk,
+    /// A dry run does not unpack it.
+    Image {
+        reference: OsString,
+        folder: Option<OsString>,
+    },
 }
 
 /// Paths on the host are absolute.
@@ -85,7 +92,8 @@ pub struct System {
 }
 
 impl Root {
-    fn find(given: PathBuf) -> Result<Self, SystemError> {
+    /// Any but an image.
+    pub fn find(given: PathBuf) -> Result<Self, SystemError> {
         match given.as_os_str().as_bytes() {
             b"host" => Ok(Self::Folder("/".into())),
             b"disk" => Ok(Self::Disk),
@@ -100,14 +108,14 @@ impl Root {
 impl System {
     /// From the values of the options.
     pub fn find(
-        root: Option<PathBuf>,
+        root: Option<Root>,
         init: Option<PathBuf>,
         initrd: Option<PathBuf>,
     ) -> Result<Self, SystemError> {
-        let root = root.or_else(|| initrd.is_none().then(|| "host".into()));
+        let root = root.or_else(|| initrd.is_none().then(|| Root::Folder("/".into())));
         let absolute = |path| std::path::absolute(&path).map_err(|e| SystemError::Initrd(path, e));
         Ok(Self {
-            root: root.map(Root::find).transpose()?,
+            root,
             init: init.map(Into::into),
             initrd: initrd.map(absolute).transpose()?.map(Into::into),
         })
@@ -120,7 +128,13 @@ impl System {
 
     pub(crate) fn shared_folder(&self) -> Option<&Path> {
         match &self.root {
-            Some(Root::Folder(folder)) => Some(Path::new(folder)),
+            Some(
+                Root::Folder(folder)
+                | Root::Image {
+                    folder: Some(folder),
+                    ..
+                },
+            ) => Some(Path::new(folder)),
             _ => None,
         }
     }
@@ -166,8 +180,16 @@ impl fmt::Display for System {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.initrd, &self.root) {
             (Some(initrd), _) => write!(to, "the initramfs {initrd:?}")?,
-            (None, Some(Root::Folder(folder))) => {
-                write!(to, "{folder:?}, under a throw-away layer")?;
+            (
+                None,
+                Some(
+                    Root::Folder(name)
+                    | Root::Image {
+                        reference: name, ..
+                    },
+                ),
+            ) => {
+                write!(to, "{name:?}, under a throw-away layer")?;
             }
             (None, _) => write!(to, "the first disk")?,
         }

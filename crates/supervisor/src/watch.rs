@@ -3,21 +3,24 @@
 //! Once the guest is up there is no timer, so an idle supervisor never wakes.
 
 use std::convert::Infallible;
-use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use cokern_devices::GuestState;
+use cokern_host::Fault;
 use cokern_net::Network;
 use cokern_protocol::control::{AgentMessage, HostMessage};
 use rustix::io::Errno;
 
-use crate::clients::{ClientId, Clients, OWNER};
 use crate::deadline::Deadline;
 use crate::launch::Guest;
 use crate::main_command::MainCommand;
-use crate::peers::{Failure, Peers};
+use crate::peers::Peers;
+use crate::post::{Caller, Demand, Post};
 use crate::readiness::await_readable;
-use crate::{Ending, FAILED, Record, Registry, RegistryError, Reply, Request, SHUTDOWN_TIME, Spec};
+use crate::{Ending, FAILED, SHUTDOWN_TIME, Spec};
+
+mod bring_up;
+mod requests;
 
 /// How long a guest whose command is over gets to power off.
 const POWER_OFF_TIME: Duration = Duration::from_secs(30);
@@ -50,10 +53,8 @@ enum Source {
     Log,
     Device(usize),
     Output,
-    Termination,
     Peer(u32),
-    Client(ClientId),
-    NewClient,
+    Caller(Caller),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,47 +72,29 @@ enum Phase {
     Ready,
 }
 
-pub struct Watch<'a> {
+pub struct Watch<'a, 'post> {
     spec: &'a Spec,
-    registry: &'a Registry,
-    record: &'a mut Record,
+    post: &'a mut Post<'post>,
     guest: &'a mut Guest,
-    clients: &'a mut Clients,
-    /// Readable once we have been sent SIGTERM.
-    termination: BorrowedFd<'a>,
     phase: Phase,
     deadline: Deadline,
-    awaiting_sessions: Vec<ClientId>,
     peers: Peers,
     command: MainCommand,
-    asked_to_stop: bool,
     /// When the time to stop is up, the agent gets a last chance to write them out.
     disks_need_closing: bool,
     is_powering_off: bool,
 }
 
-impl<'a> Watch<'a> {
-    pub fn new(
-        spec: &'a Spec,
-        registry: &'a Registry,
-        record: &'a mut Record,
-        guest: &'a mut Guest,
-        clients: &'a mut Clients,
-        termination: BorrowedFd<'a>,
-    ) -> Self {
+impl<'a, 'post> Watch<'a, 'post> {
+    pub fn new(spec: &'a Spec, post: &'a mut Post<'post>, guest: &'a mut Guest) -> Self {
         Self {
             spec,
-            registry,
-            record,
+            post,
             guest,
-            clients,
-            termination,
             phase: Phase::Kernel,
             deadline: Deadline::for_boot(spec.boot_timeout),
-            awaiting_sessions: Vec::new(),
             peers: Peers::default(),
             command: MainCommand::default(),
-            asked_to_stop: false,
             disks_need_closing: false,
             is_powering_off: false,
         }
@@ -140,7 +123,10 @@ impl<'a> Watch<'a> {
                 }
                 // A command's success must not hide writes that never reached their disk.
                 let harmless = !(self.spec.needs_time_to_stop() && self.phase == Phase::Ready);
-                let its_own = self.command.ending(self.asked_to_stop).filter(|_| harmless);
+                let its_own = self
+                    .command
+                    .ending(self.post.record.told_to_end)
+                    .filter(|_| harmless);
                 return end(its_own.unwrap_or(ending));
             }
         }
@@ -161,14 +147,8 @@ impl<'a> Watch<'a> {
                 .map(|(index, alarm)| (Source::Device(index), alarm)),
         );
         sources.extend(self.command.output().map(|pipe| (Source::Output, pipe)));
-        sources.extend((!self.asked_to_stop).then_some((Source::Termination, self.termination)));
         sources.extend((self.peers.connections()).map(|(cid, fd)| (Source::Peer(cid), fd)));
-        sources.extend(
-            self.clients
-                .iter()
-                .map(|(id, link)| (Source::Client(id), link)),
-        );
-        sources.push((Source::NewClient, self.clients.listener()));
+        sources.extend((self.post.callers()).map(|(caller, fd)| (Source::Caller(caller), fd)));
 
         let links_due = match self.phase {
             Phase::Links(due) => Some(due),
@@ -199,31 +179,39 @@ impl<'a> Watch<'a> {
                     self.power_off();
                 }
             }
-            Source::Termination => self.stop(self.record.grace)?,
             Source::Peer(cid) => {
                 let failure = self.peers.news(self.guest, cid);
                 self.on_failed_links(failure)?;
             }
-            Source::Client(id) => self.on_client(id)?,
-            Source::NewClient => self.clients.accept(),
+            Source::Caller(caller) => match self.post.hear(caller)? {
+                Some(Demand::Stop(grace)) => self.stop(grace)?,
+                Some(Demand::End(ending)) => return end(ending),
+                Some(Demand::Other(id, request, descriptor)) => {
+                    self.answer(id, request, descriptor)?
+                }
+                None => {}
+            },
         }
         Ok(())
     }
 
     /// The guest has powered off or rebooted. Under its command's feet, that is a failure.
     fn as_it_went_down(&self, how: &str) -> Ending {
-        self.command.ending(self.asked_to_stop).unwrap_or_else(|| {
-            match (self.asked_to_stop, &self.spec.command) {
-                (true, _) => Ending::exited("stopped", 0),
-                (false, None) => Ending::exited(how, 0),
-                (false, Some(_)) => Ending::exited(how, FAILED),
-            }
-        })
+        self.command
+            .ending(self.post.record.told_to_end)
+            .unwrap_or_else(
+                || match (self.post.record.told_to_end, &self.spec.command) {
+                    (true, _) => Ending::exited("stopped", 0),
+                    (false, None) => Ending::exited(how, 0),
+                    (false, Some(_)) => Ending::exited(how, FAILED),
+                },
+            )
     }
 
     fn on_doorbell(&mut self) -> Result<(), Cause> {
         let state = self.guest.transport.serve()?;
-        if let Some(fault) = self.guest.partition.fault()? {
+        if let Some(fault) = self.guest.remains.partition.fault()? {
+            self.post.record.told_to_end |= matches!(fault, Fault::HostDown);
             return Err(fault.into());
         }
         if let Some(bus) = &mut self.guest.pci {
@@ -232,7 +220,7 @@ impl<'a> Watch<'a> {
         match state {
             GuestState::Running if self.phase == Phase::Kernel => {
                 self.phase = Phase::Agent;
-                self.guest.partition.booted()?;
+                self.guest.remains.partition.booted()?;
                 self.guest.log.stop_polling();
                 match self.guest.log.unpacking_failure.take() {
                     Some(line) => end(Ending::crashed(format_args!(
@@ -243,7 +231,10 @@ impl<'a> Watch<'a> {
             }
             GuestState::Booting | GuestState::Running => Ok(()),
             GuestState::PoweredOff => end(self.as_it_went_down("powered off")),
-            GuestState::Rebooted => end(self.as_it_went_down("rebooted")),
+            GuestState::Rebooted => end(Ending {
+                rebooted: true,
+                ..self.as_it_went_down("rebooted")
+            }),
             GuestState::Panicked => Err(Cause::Panic),
         }
     }
@@ -252,7 +243,9 @@ impl<'a> Watch<'a> {
         match (self.guest.agent.read()?, self.phase) {
             (Some(AgentMessage::Ready), Phase::Agent) => {
                 self.phase = Phase::Links(Instant::now() + self.spec.boot_timeout / 4);
-                let failures = self.peers.come_up(self.guest, self.registry, self.record)?;
+                let failures =
+                    self.peers
+                        .come_up(self.guest, self.post.registry, &mut self.post.record)?;
                 self.on_failed_links(failures)?;
             }
             (Some(AgentMessage::LinkUp(cid)), _) => self.peers.link_is_up(self.guest, cid),
@@ -284,140 +277,13 @@ impl<'a> Watch<'a> {
             (Some(AgentMessage::Leased(address)), _) => {
                 let finds_its_own = self.guest.network.as_ref().map(Network::address) == Some(None);
                 let address = (!address.is_unspecified()).then_some(address);
-                if finds_its_own && address != self.record.address {
-                    self.record.address = address;
-                    self.save()?;
+                if finds_its_own && address != self.post.record.address {
+                    self.post.record.address = address;
+                    self.post.save()?;
                 }
             }
             _ => {}
         }
         Ok(())
-    }
-
-    fn save(&self) -> Result<(), RegistryError> {
-        self.registry.folder(&self.spec.name).save(self.record)
-    }
-
-    /// Only one that this guest asked for is a reason to end it.
-    fn on_failed_links(
-        &mut self,
-        failures: impl IntoIterator<Item = Failure>,
-    ) -> Result<(), Cause> {
-        for Failure { peer, why } in failures {
-            let message = format!("cannot link to {peer}: {why}");
-            if self.spec.links.contains(&peer) {
-                return end(Ending::exited(&message, FAILED));
-            }
-            self.guest.log.note(&message);
-            self.clients.tell(OWNER, &Reply::Warning(message));
-        }
-        Ok(())
-    }
-
-    fn follow_links(&mut self, now: Instant) -> Result<(), Cause> {
-        let names = self.peers.names();
-        if names != self.record.attachments.links {
-            self.record.attachments.links = names;
-            self.save()?;
-        }
-        // The agent may be waiting for a disk's first bytes, and would not hear of this.
-        let links = &self.record.attachments.links;
-        let mut servers = self.spec.served_disks.iter().map(|disk| &disk.server);
-        if self.phase == Phase::Disks
-            && let Some(lost) = servers.find(|name| !links.iter().any(|it| it == name.as_str()))
-        {
-            return end(Ending::exited(
-                format_args!("cannot use the disks of {lost}: it is not running any more"),
-                FAILED,
-            ));
-        }
-        if !matches!(self.phase, Phase::Links(due) if due <= now || !self.peers.is_waiting()) {
-            return Ok(());
-        }
-        let failures = self.peers.stop_waiting();
-        self.on_failed_links(failures)?;
-        if self.spec.served_disks.is_empty() {
-            return self.start_command();
-        }
-        self.phase = Phase::Disks;
-        self.guest.agent.send(HostMessage::AttachDisks);
-        Ok(())
-    }
-
-    fn start_command(&mut self) -> Result<(), Cause> {
-        match &self.spec.command {
-            Some(command) if self.spec.detach => {
-                self.phase = Phase::Command;
-                self.command
-                    .record_from(self.guest.agent.run_detached(command.clone())?);
-            }
-            _ => self.on_ready(),
-        }
-        Ok(())
-    }
-
-    fn on_ready(&mut self) {
-        self.phase = Phase::Ready;
-        self.deadline.cancel();
-        self.clients.tell(OWNER, &Reply::Ready);
-        for link in self
-            .awaiting_sessions
-            .drain(..)
-            .filter_map(|id| self.clients.get(id))
-        {
-            self.guest.agent.open_session(link);
-        }
-    }
-
-    fn on_client(&mut self, id: ClientId) -> Result<(), Cause> {
-        let (request, descriptor) = self.clients.receive(id).unzip();
-        match (request, id) {
-            (None, OWNER) if self.record.owner.is_some() => {
-                return end(Ending::killed("its `cokern run` is gone"));
-            }
-            (Some(Request::Detach), OWNER) => {
-                self.record.owner = None;
-                self.save()?;
-                self.clients.tell(OWNER, &Reply::Detached);
-            }
-            (Some(Request::Finish), OWNER) => self.power_off(),
-            (Some(Request::Session), _) => match self.clients.get(id) {
-                Some(link) if self.phase == Phase::Ready => self.guest.agent.open_session(link),
-                _ => self.awaiting_sessions.push(id),
-            },
-            (Some(Request::Stop(grace)), _) => self.stop(grace)?,
-            (Some(Request::Kill), _) => return end(Ending::killed("killed")),
-            (Some(Request::Exits), _) => {
-                (self.clients).tell(id, &Reply::Exits(self.guest.partition.guard_exits()));
-            }
-            (Some(Request::Link(end)), _) => {
-                if let (Some(share), Some(from)) = (descriptor.flatten(), self.clients.take(id)) {
-                    self.peers.accept(self.guest, &share, end, from);
-                }
-            }
-            (None | Some(Request::Detach | Request::Finish), _) => {}
-        }
-        Ok(())
-    }
-
-    fn stop(&mut self, grace: Duration) -> Result<(), Cause> {
-        if self.phase != Phase::Ready {
-            return end(Ending::killed("stopped while it booted"));
-        }
-        self.asked_to_stop = true;
-        self.disks_need_closing =
-            self.spec.needs_time_to_stop() && !self.spec.system.has_own_init();
-        self.guest.agent.send(HostMessage::Terminate);
-        self.deadline.kill_after(grace);
-        Ok(())
-    }
-
-    fn power_off(&mut self) {
-        self.guest.agent.send(HostMessage::PowerOff);
-        let (time, reason) = match self.spec.system.has_own_init() {
-            true => (SHUTDOWN_TIME, "it did not finish shutting down"),
-            false => (POWER_OFF_TIME, "the connection to its command was lost"),
-        };
-        self.deadline.end_after(time, Ending::crashed(reason));
     }
 }

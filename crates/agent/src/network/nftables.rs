@@ -7,13 +7,39 @@ use cokern_netlink::{ACKNOWLEDGE, APPEND, Attributes, CREATE, FOR_IPV4, Netlink,
 use libc::{NF_ACCEPT, NF_DROP, NFT_CMP_EQ, NFT_CMP_NEQ, NFT_META_IIF, NFT_META_OIF};
 use rustix::net::netlink::NETFILTER;
 
-// From linux/netfilter/nfnetlink.h and nf_tables.h, which also number the attributes below.
+// From linux/netfilter/nfnetlink.h and nf_tables.h.
 const BEGIN: u16 = 0x10;
 const END: u16 = 0x11;
 const FOR_NFTABLES: [u8; 4] = [0, 0, 0, 10];
 const NEW_TABLE: u16 = 0xa00;
 const NEW_CHAIN: u16 = 0xa03;
 const NEW_RULE: u16 = 0xa06;
+const LIST_ELEM: u16 = 1;
+const EXPR_NAME: u16 = 1;
+const EXPR_DATA: u16 = 2;
+const DATA_VALUE: u16 = 1;
+const DATA_VERDICT: u16 = 2;
+const VERDICT_CODE: u16 = 1;
+const CMP_SREG: u16 = 1;
+const CMP_OP: u16 = 2;
+const CMP_DATA: u16 = 3;
+/// Each of these has one number wherever it appears.
+const DREG: u16 = 1;
+const KEY: u16 = 2;
+const TABLE: u16 = 1;
+const PAYLOAD_BASE: u16 = 2;
+const PAYLOAD_OFFSET: u16 = 3;
+const PAYLOAD_LEN: u16 = 4;
+const IMMEDIATE_DATA: u16 = 2;
+const TABLE_FLAGS: u16 = 2;
+const CHAIN_NAME: u16 = 3;
+const CHAIN_HOOK: u16 = 4;
+const CHAIN_POLICY: u16 = 5;
+const CHAIN_TYPE: u16 = 7;
+const HOOK_NUMBER: u16 = 1;
+const HOOK_PRIORITY: u16 = 2;
+const RULE_CHAIN: u16 = 2;
+const RULE_EXPRESSIONS: u16 = 4;
 /// It goes when its socket closes, and nobody else can change it.
 const HAS_OWNER: i32 = 2;
 const REGISTER: i32 = libc::NFT_REG_1;
@@ -46,20 +72,21 @@ struct Rule(Attributes);
 
 impl Rule {
     fn step(self, name: &str, settings: Attributes) -> Self {
-        let expression = (Attributes::default().with_text(1, name)).with_nested(2, settings);
-        Self(self.0.with_nested(1, expression))
+        let expression =
+            (Attributes::default().with_text(EXPR_NAME, name)).with_nested(EXPR_DATA, settings);
+        Self(self.0.with_nested(LIST_ELEM, expression))
     }
 
     fn compare(self, how: i32, value: &[u8]) -> Self {
-        let value = Attributes::default().with(1, value);
+        let value = Attributes::default().with(DATA_VALUE, value);
         self.step(
             "cmp",
-            numbers([(1, REGISTER), (2, how)]).with_nested(3, value),
+            numbers([(CMP_SREG, REGISTER), (CMP_OP, how)]).with_nested(CMP_DATA, value),
         )
     }
 
     fn interface(self, which: i32, index: u32) -> Self {
-        (self.step("meta", numbers([(1, REGISTER), (2, which)])))
+        (self.step("meta", numbers([(DREG, REGISTER), (KEY, which)])))
             .compare(NFT_CMP_EQ, &index.to_ne_bytes())
     }
 
@@ -67,18 +94,25 @@ impl Rule {
     fn address(self, offset: i32, how: i32, prefix: &[u8]) -> Self {
         let length = prefix.len().try_into().expect("an address is short");
         let base = libc::NFT_PAYLOAD_NETWORK_HEADER;
-        let load = numbers([(1, REGISTER), (2, base), (3, offset), (4, length)]);
+        let load = numbers([
+            (DREG, REGISTER),
+            (PAYLOAD_BASE, base),
+            (PAYLOAD_OFFSET, offset),
+            (PAYLOAD_LEN, length),
+        ]);
         self.step("payload", load).compare(how, prefix)
     }
 
     fn state(self, state: u32) -> Self {
-        (self.step("ct", numbers([(1, REGISTER), (2, libc::NFT_CT_STATE)])))
+        (self.step("ct", numbers([(DREG, REGISTER), (KEY, libc::NFT_CT_STATE)])))
             .compare(NFT_CMP_EQ, &state.to_ne_bytes())
     }
 
     fn then(self, verdict: i32) -> Self {
-        let verdict = Attributes::default().with_nested(2, numbers([(1, verdict)]));
-        let settings = numbers([(1, libc::NFT_REG_VERDICT)]).with_nested(2, verdict);
+        let verdict =
+            Attributes::default().with_nested(DATA_VERDICT, numbers([(VERDICT_CODE, verdict)]));
+        let settings =
+            numbers([(DREG, libc::NFT_REG_VERDICT)]).with_nested(IMMEDIATE_DATA, verdict);
         self.step("immediate", settings)
     }
 }
@@ -86,7 +120,7 @@ impl Rule {
 /// A client reaches no other peer, and only answers reach a client.
 fn rules<'a>(clients: impl Iterator<Item = &'a Client>) -> Vec<(&'static str, Rule)> {
     // The reverse-path filter would see to this, but an init may have loosened it.
-    let name = numbers([(1, REGISTER), (2, libc::NFT_META_IIFNAME)]);
+    let name = numbers([(DREG, REGISTER), (KEY, libc::NFT_META_IIFNAME)]);
     let from_a_link = (Rule::default().step("meta", name)).compare(NFT_CMP_EQ, LINK_NAME);
     let forged = from_a_link.address(SOURCE, NFT_CMP_NEQ, &LINKS);
     let mut rules = vec![("filter", forged.then(NF_DROP))];
@@ -128,22 +162,26 @@ pub fn load<'a>(
     };
     let mark = |kind| request(kind, 0, FOR_NFTABLES, Attributes::default());
     let add = |kind, flags, what: Attributes| {
-        request(kind, CREATE | flags, FOR_IPV4, what.with_text(1, name))
+        request(kind, CREATE | flags, FOR_IPV4, what.with_text(TABLE, name))
     };
     // Each chain is named for its type.
     let chain = |kind, hook, priority, policy| {
-        let named = (numbers([(5, policy)]).with_text(3, kind)).with_text(7, kind);
+        let named = (numbers([(CHAIN_POLICY, policy)]).with_text(CHAIN_NAME, kind))
+            .with_text(CHAIN_TYPE, kind);
         add(
             NEW_CHAIN,
             0,
-            named.with_nested(4, numbers([(1, hook), (2, priority)])),
+            named.with_nested(
+                CHAIN_HOOK,
+                numbers([(HOOK_NUMBER, hook), (HOOK_PRIORITY, priority)]),
+            ),
         )
     };
     let policy = if drops_the_rest { NF_DROP } else { NF_ACCEPT };
 
     let mut batch = vec![
         mark(BEGIN),
-        add(NEW_TABLE, 0, numbers([(2, HAS_OWNER)])),
+        add(NEW_TABLE, 0, numbers([(TABLE_FLAGS, HAS_OWNER)])),
         chain(
             "filter",
             libc::NF_INET_FORWARD,
@@ -158,8 +196,12 @@ pub fn load<'a>(
         ),
     ];
     batch.extend(rules(clients).into_iter().map(|(chain, rule)| {
-        let placed = Attributes::default().with_text(2, chain);
-        add(NEW_RULE, APPEND, placed.with_nested(4, rule.0))
+        let placed = Attributes::default().with_text(RULE_CHAIN, chain);
+        add(
+            NEW_RULE,
+            APPEND,
+            placed.with_nested(RULE_EXPRESSIONS, rule.0),
+        )
     }));
     // Any error comes before that.
     batch.last_mut().expect("it has rules").flags |= ACKNOWLEDGE;

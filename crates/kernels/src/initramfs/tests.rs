@@ -79,3 +79,19 @@ fn modules_are_decompressed() {
     let damaged = scratch.write("damaged.ko.xz", "no xz");
     assert_refused(base(&scratch, &[damaged]), "cannot decompress");
 }
+
+#[test]
+fn only_a_whole_signature_is_dropped() {
+    let signed = |length: u8| {
+        let description = [0, 0, 2, 0, 0, 0, 0, 0, 0, 0, 0, length];
+        [
+            b"codesig",
+            &description[..],
+            b"~Module signature appended~\n",
+        ]
+        .concat()
+    };
+    assert_eq!(unsigned(&signed(3)), b"code");
+    assert_eq!(unsigned(&signed(8)), signed(8));
+    assert_eq!(unsigned(b"code"), b"code");
+}

@@ -28,7 +28,9 @@ fn simulate(
         takes += 1;
         assert!(range.start % BLOCK == 0 && range.end % BLOCK == 0 && !range.is_empty());
         let (start, end) = (range.start / MIB, range.end / MIB);
-        assert!(end - start <= run.next_multiple_of(128));
+        assert!(
+            end - start <= run.next_multiple_of(128) || (start % 1024, end - start) == (0, 1024)
+        );
         assert!(
             SPANS
                 .iter()
@@ -73,6 +75,18 @@ fn the_given_node_comes_first() {
         simulate(2142, RUN, &[0], |_| false).unwrap().0,
         [(32, 2046), (6016, 6144)]
     );
+}
+
+#[test]
+fn nodes_give_in_proportion_to_their_cpus() {
+    let (extents, _) = simulate(1024, RUN, &[0, 1, 1, 1], |_| false).unwrap();
+    assert_eq!(extents, [(1664, 1920), (5376, 6144)]);
+}
+
+#[test]
+fn a_whole_gibibyte_comes_before_sections() {
+    let (extents, _) = simulate(1152, RUN, &[], |_| false).unwrap();
+    assert_eq!(extents, [(4096, 5120), (6016, 6144)]);
 }
 
 #[test]

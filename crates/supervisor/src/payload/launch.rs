@@ -12,7 +12,7 @@ use super::log::Log;
 use super::{Plan, Spec};
 use crate::launch::{LaunchError, failed};
 use crate::loan::open_partition;
-use crate::{Record, Registry};
+use crate::post::Post;
 
 /// A payload that has started.
 pub struct Payload {
@@ -24,19 +24,15 @@ pub struct Payload {
     pub partition: Partition,
 }
 
-/// Fills `record` in as it goes.
-pub fn launch(
-    spec: &Spec,
-    registry: &Registry,
-    record: &mut Record,
-) -> Result<Payload, LaunchError> {
-    let folder = registry.folder(&spec.basics.name);
+/// Fills the record in as it goes.
+pub fn launch(spec: &Spec, post: &mut Post<'_>) -> Result<Payload, LaunchError> {
+    let (registry, folder) = (post.registry, post.folder());
     let file = spec.read()?;
     let partition = open_partition(&spec.basics)?;
 
     let placement_lock = registry.lock_placement()?;
     let plan = Plan::new(spec, &file, &registry.list_at_once()?)?;
-    let loan = (plan.placement).lend(plan.run, &partition, registry, record)?;
+    let loan = (plan.placement).lend(plan.run, &partition, post)?;
     drop(placement_lock);
 
     let setting = Setting {
@@ -58,7 +54,8 @@ pub fn launch(
     partition.bind_kick(COKERN_LINE_LOG, &log.doorbell)?;
     let stop_line = eventfd::new().map_err(failed("make an eventfd"))?;
     partition.bind_call(COKERN_PAYLOAD_LINE_STOP, &stop_line)?;
-    folder.save(record)?;
+    post.record.restarting = false;
+    post.save()?;
 
     partition.start(layout.start)?;
     Ok(Payload {

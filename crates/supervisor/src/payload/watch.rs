@@ -1,16 +1,18 @@
 //! The supervisor's loop for a payload. Once that runs there is no timer, so it never wakes idly.
 
 use std::fs::File;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use cokern_devices::{GuestState, eventfd};
+use cokern_host::Fault;
 
 use super::launch::Payload;
-use crate::clients::{ClientId, Clients, OWNER};
+use crate::clients::OWNER;
 use crate::deadline::Deadline;
+use crate::post::{Caller, Demand, Post};
 use crate::readiness::await_readable;
-use crate::{Ending, Record, Registry, Reply, Request};
+use crate::{Counters, Ending, Reply, Request};
 
 /// Whatever goes wrong in serving a payload ends it, with the error as its reason.
 type Step = Result<Option<Ending>, Box<dyn std::error::Error>>;
@@ -20,41 +22,24 @@ type Step = Result<Option<Ending>, Box<dyn std::error::Error>>;
 enum Source {
     Doorbell,
     Log,
-    Termination,
-    Client(ClientId),
-    NewClient,
+    Caller(Caller),
 }
 
-pub struct Watch<'a> {
-    registry: &'a Registry,
-    record: &'a mut Record,
+pub struct Watch<'a, 'post> {
+    post: &'a mut Post<'post>,
     payload: &'a mut Payload,
-    clients: &'a mut Clients,
-    /// Readable once we have been sent SIGTERM.
-    termination: BorrowedFd<'a>,
     has_rung: bool,
     has_booted: bool,
-    asked_to_stop: bool,
     deadline: Deadline,
 }
 
-impl<'a> Watch<'a> {
-    pub fn new(
-        registry: &'a Registry,
-        record: &'a mut Record,
-        payload: &'a mut Payload,
-        clients: &'a mut Clients,
-        termination: BorrowedFd<'a>,
-    ) -> Self {
+impl<'a, 'post> Watch<'a, 'post> {
+    pub fn new(post: &'a mut Post<'post>, payload: &'a mut Payload) -> Self {
         Self {
-            registry,
-            record,
+            post,
             payload,
-            clients,
-            termination,
             has_rung: false,
             has_booted: false,
-            asked_to_stop: false,
             deadline: Deadline::default(),
         }
     }
@@ -75,9 +60,7 @@ impl<'a> Watch<'a> {
             (Source::Doorbell, self.payload.transport.doorbell()),
             (Source::Log, eventfd::borrow(&self.payload.log.doorbell)),
         ];
-        sources.extend((!self.asked_to_stop).then_some((Source::Termination, self.termination)));
-        sources.extend((self.clients.iter()).map(|(id, link)| (Source::Client(id), link)));
-        sources.push((Source::NewClient, self.clients.listener()));
+        sources.extend((self.post.callers()).map(|(caller, fd)| (Source::Caller(caller), fd)));
 
         for source in await_readable(&sources, self.deadline.due())? {
             if let Some(ending) = self.handle(source)? {
@@ -91,9 +74,7 @@ impl<'a> Watch<'a> {
         match source {
             Source::Doorbell => return self.on_doorbell(),
             Source::Log => self.payload.log.copy_from(&mut self.payload.report)?,
-            Source::Termination => return self.stop(self.record.grace),
-            Source::Client(id) => return self.on_client(id),
-            Source::NewClient => self.clients.accept(),
+            Source::Caller(caller) => return self.on_caller(caller),
         }
         Ok(None)
     }
@@ -101,11 +82,14 @@ impl<'a> Watch<'a> {
     fn on_doorbell(&mut self) -> Step {
         // First, so that its log is its output even if it has gone wrong by the time that we look.
         if !std::mem::replace(&mut self.has_rung, true) {
-            let log = File::open(self.registry.folder(&self.record.name).log())?;
-            (self.clients.get(OWNER)).inspect(|owner| owner.send(&Reply::Ready, Some(log.as_fd())));
+            let log = File::open(self.post.folder().log())?;
+            (self.post.clients.get(OWNER))
+                .inspect(|owner| owner.send(&Reply::Ready, Some(log.as_fd())));
+            self.post.ready_since = Some(Instant::now());
         }
         let state = self.payload.transport.serve()?;
         if let Some(fault) = self.payload.partition.fault()? {
+            self.post.record.told_to_end |= matches!(fault, Fault::HostDown);
             return Err(fault.into());
         }
         // A quick payload has ended by the time that we look.
@@ -120,7 +104,7 @@ impl<'a> Watch<'a> {
             GuestState::Panicked => Some(Ending::crashed(report.cause_of_crash())),
             GuestState::PoweredOff | GuestState::Rebooted => {
                 let status = report.status()?;
-                Some(match self.asked_to_stop {
+                Some(match self.post.record.told_to_end {
                     true => Ending::exited("stopped", status),
                     false => Ending::exited(format_args!("it exited with status {status}"), status),
                 })
@@ -128,24 +112,18 @@ impl<'a> Watch<'a> {
         })
     }
 
-    fn on_client(&mut self, id: ClientId) -> Step {
-        match (self.clients.receive(id).map(|(request, _)| request), id) {
-            (None, OWNER) if self.record.owner.is_some() => {
-                return Ok(Some(Ending::killed("its `cokern run` is gone")));
+    fn on_caller(&mut self, caller: Caller) -> Step {
+        let (id, reply) = match self.post.hear(caller)? {
+            None => return Ok(None),
+            Some(Demand::Stop(grace)) => return self.stop(grace),
+            Some(Demand::End(ending)) => return Ok(Some(ending)),
+            Some(Demand::Other(id, Request::Counters { .. }, _)) => {
+                let exits = self.payload.partition.guard_exits();
+                (id, Reply::Counters(Counters::of_exits(exits)))
             }
-            (Some(Request::Detach), OWNER) => {
-                self.record.owner = None;
-                self.registry.folder(&self.record.name).save(self.record)?;
-                self.clients.tell(OWNER, &Reply::Detached);
-            }
-            (Some(Request::Stop(grace)), _) => return self.stop(grace),
-            (Some(Request::Kill), _) => return Ok(Some(Ending::killed("killed"))),
-            (Some(Request::Exits), _) => {
-                (self.clients).tell(id, &Reply::Exits(self.payload.partition.guard_exits()));
-            }
-            (Some(_), _) => (self.clients).tell(id, &Reply::Refused("it is a payload".into())),
-            (None, _) => {}
-        }
+            Some(Demand::Other(id, ..)) => (id, Reply::Refused("it is a payload".into())),
+        };
+        self.post.clients.tell(id, &reply);
         Ok(None)
     }
 
@@ -153,7 +131,6 @@ impl<'a> Watch<'a> {
         if !self.has_booted {
             return Ok(Some(Ending::killed("stopped while it booted")));
         }
-        self.asked_to_stop = true;
         self.payload.stop_line.write(1)?;
         self.deadline.kill_after(grace);
         Ok(None)
