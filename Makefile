@@ -5,8 +5,8 @@ CARGO_TARGET_DIR ?= target
 export CARGO_TARGET_DIR
 BACKENDS = cokern-block cokern-console cokern-net cokern-rng
 
-.PHONY: all setup programs modules test-programs lab-kernels virtiofsd
-.PHONY: demo unit-tests test test-all bench-programs bench lint clean
+.PHONY: all setup programs modules test-programs slow-test-programs lab-kernels virtiofsd
+.PHONY: demo unit-tests test test-all lint clean
 # Cargo and kbuild each use every core already.
 .NOTPARALLEL:
 
@@ -37,18 +37,6 @@ test-programs: modules build/bench/kernel_ops
 	@scripts/fetch-debian-image
 	@scripts/fetch-nfs
 
-build/bench/kernel_ops: $(wildcard bench/kernel_ops/*.[ch])
-	@mkdir -p $(@D)
-	$(CC) -O2 -Wall -Wextra -Werror -D_GNU_SOURCE -static -o $@ $(filter %.c,$^)
-
-build/bench/marker: bench/qemu/marker.c bench/qemu/marker.h
-	@mkdir -p $(@D)
-	$(CC) -O2 -Wall -Werror -static -o $@ $<
-
-build/bench/%.so: bench/qemu/%.c $(wildcard bench/qemu/*.h)
-	@mkdir -p $(@D)
-	$(CC) -O2 -Wall -Werror -shared -fPIC -o $@ $<
-
 demo: setup all
 	build/bin/cokern lab --timeout 600 -- examples/demo.sh
 
@@ -58,18 +46,16 @@ unit-tests: all test-programs
 test: setup unit-tests
 	tests/run quick
 
-test-all: setup unit-tests
+slow-test-programs: modules deb
+	@scripts/install-packages slow-tests
+	@scripts/fetch-debugger
+	@scripts/fetch-clean-debian
+	@scripts/fetch-kernels realtime
+	@scripts/build-modules realtime
+
+test-all: setup unit-tests slow-test-programs
 	tests/run all
 	tests/mutate-guard
-
-bench-programs: modules $(addprefix build/bench/,kernel_ops marker inject_once.so profile.so)
-	@scripts/install-packages bench
-	@scripts/build-modules bench
-	cargo build --release --locked --manifest-path bench/trips/Cargo.toml
-	@install -CD -t build/bench "$(CARGO_TARGET_DIR)/release/round-trips"
-
-bench: setup all bench-programs
-	bench/run
 
 lint: setup
 	@scripts/install-packages lint

@@ -26,6 +26,7 @@ build/lib/pkgconfig/cokern.pc: crates/capi/cokern.pc.in Cargo.toml
 # For PYTHONPATH=build/lib/python. `pip install ./python` builds the same for any other Python.
 python-package: $(PYTHON_PACKAGE)/_native.abi3.so
 	@install -CD -m 644 -t $(PYTHON_PACKAGE) $(wildcard python/cokern/*.py python/cokern/*.pyi python/cokern/py.typed)
+	@install -CD -m 644 -t $(PYTHON_PACKAGE)/dask $(wildcard python/cokern/dask/*.py)
 
 $(PYTHON_PACKAGE)/_native.abi3.so: $(wildcard python/native/*) $(LIBCOKERN_STATIC)
 	@mkdir -p $(@D)
@@ -37,6 +38,12 @@ test-programs: build/test/library-peer
 build/test/library-peer: tests/library/peer.c $(LIBCOKERN_STATIC)
 	@mkdir -p $(@D)
 	$(CC) $(LIBCOKERN_CFLAGS) -o $@ $< -Lbuild/lib -lcokern -Wl,-rpath,'$$ORIGIN/../lib'
+
+slow-test-programs: build/test/dask
+
+build/test/dask: python/pyproject.toml $(wildcard python/cokern/*.py python/cokern/dask/*.py) $(LIBCOKERN_STATIC)
+	@rm -rf $@
+	/usr/bin/python3 -m pip install --quiet --root-user-action=ignore --target $@ './python[dask]'
 
 unit-tests: library-tests
 
