@@ -18,7 +18,8 @@ def pkg_config(*options: str) -> list[str]:
         )
     except (OSError, subprocess.CalledProcessError):
         raise SystemExit(
-            "pkg-config cannot find libcokern; run `make libcokern`, or set PKG_CONFIG_PATH"
+            "pkg-config cannot find libcokern; "
+            "install libcokern-dev, run `make libcokern`, or set PKG_CONFIG_PATH"
         ) from None
     return shlex.split(os.fsdecode(answer))
 
