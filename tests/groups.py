@@ -14,6 +14,8 @@ class Group:
     lab: str | None = "--memory 2G"
     marks: str = "not slow"
     timeout: int = 2400
+    # It starts two labs itself.
+    runs_alone: bool = False
 
     def command(self, pytest_arguments):
         folder = TESTS / ("outside" if self.lab is None else "inside")
@@ -59,21 +61,24 @@ QUICK = [
     Group("server", "server initrd"),
     Group("disks", "disks"),
     Group("failures", "garbage endings"),
-    Group("commands", "exec transport verbs"),
+    Group("commands", "exec transport verbs survey"),
     Group("network", "network firewall"),
     Group("lab", "lab examples", lab=None),
     Group("placement", "cores memory kernels lockdown", SIBLINGS),
+    Group("daily", "up dumps images restarts", "--memory 2G --cpus 4"),
     Group("volumes", "volumes"),
     Group("links", "links", "--memory 2G --cpus 4"),
     Group("regions", "regions library", "--memory 2G --cpus 4"),
     Group("breaches", "breaches", "--memory 2G --cpus 4"),
     Group("payload", "payload", "--memory 2G --cpus 4"),
     Group("run", "refusals run interruptions"),
-    Group("host", "module host cpus", f"{TWO_SOCKETS} {KEYBOARD}"),
+    Group("host", "module host cpus nodes", f"{TWO_SOCKETS} {KEYBOARD}"),
 ]
 
 # With these, `make test` would take more than 20 minutes.
 LONG = [
+    Group("dask", "dask mpi", "--memory 3G --cpus 4"),
+    Group("two-machines", "two_machines", lab=None, runs_alone=True),
     Group("sharing", "sharing", "--memory 6G"),
     Group("guard", "guard", "--memory 2G --cpus 5"),
     Group("disk-failures", "disk_failures bells"),
@@ -89,6 +94,12 @@ MATRIX = [
 ]
 
 SLOW = [
+    Group("slow-soak", "soak", "--memory 2G --cpus 3", marks="slow", timeout=7200),
+    Group("slow-packages", "packages", lab=None, marks="slow"),
+    Group("slow-daily", "up images restarts", "--memory 2G --cpus 4 --kernel 6.1", marks="slow"),
+    Group("slow-latency", "latency", "--memory 6G", marks="slow"),
+    Group("slow-nodes", "nodes", TWO_SOCKETS, marks="slow"),
+    Group("slow-debugger", "debugger", lab=None, marks="slow"),
     Group("slow-placement", "cores memory kernels", SIBLINGS, marks="slow"),
     Group("slow-failures", "garbage endings", marks="slow"),
     Group("slow-interruptions", "interruptions", marks="slow"),

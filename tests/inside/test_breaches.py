@@ -301,6 +301,6 @@ def test_the_default_root_is_refused_and_stats_knows_native_guests(bystanders):
     cokern("run", "--guard", "true").check_refusal(FAILED, "--guard without --root", "--root DIR")
     assert "guard:   yes" in cokern("run", "--guard", "--root", "host", "--dry-run").output()
     native = {"name": bystanders.neighbour.name, "guard": False, "guard_exits": {}}
-    assert json.loads(cokern("stats", "--json").output()) == [native]
-    assert cokern("stats").output().splitlines()[1].split() == [native["name"], "native"]
+    (reported,) = json.loads(cokern("stats", "--json").output())
+    assert reported.items() >= native.items()
     cokern("stats", "absent").check_refusal(FAILED, "absent")

@@ -2,13 +2,15 @@
 
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from support.guests import run
-from support.programs import BUILD, FAILED, execute, release
+from support.programs import BUILD, DEADLINE, FAILED, Background, execute, release
+from support.terminal import Terminal
 
 RELEASE = release("6.1")
 MODULES = Path("/lib/modules") / RELEASE
@@ -70,6 +72,40 @@ def test_a_loose_image_boots_with_its_modules(loose):
     assert run(*loose, "--", "sh", "-c", script).output() == RELEASE
 
 
+def addresses(*options):
+    """Of the kernel's code, and of its map of all RAM."""
+    script = "grep -m1 ' _text$' /proc/kallsyms; readelf -lW /proc/kcore | grep LOAD"
+    text, *loads = map(str.split, run(*options, "--", "sh", "-c", script).output().splitlines())
+    maps = [int(words[2], 16) - int(words[3], 16) for words in loads]
+    return int(text[0], 16), min(it for it in maps if it > 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
+def test_a_kernel_is_at_random_addresses_unless_it_is_asked_not_to_be(kernel):
+    linked = 0xFFFFFFFF81000000, 0xFFFF888000000000
+    assert addresses("--kernel", kernel, "--append", "nokaslr") == linked
+    boots = [addresses("--kernel", kernel) for _ in range(3)]
+    for fixed, seen in zip(linked, zip(*boots, strict=True), strict=True):
+        assert len({fixed, *seen}) >= 3
+
+
+@pytest.mark.slow
+def test_without_its_unpacker_a_kernel_unpacks_itself(tmp_path):
+    link_entries(Path("/usr/bin"), tmp_path / "bin", but=["xz"])
+    path = f"{BUILD}/bin:{tmp_path}/bin:/usr/sbin"
+    env = os.environ | {"COKERN_CACHE": str(tmp_path / "cache"), "PATH": path}
+    assert run("--kernel", "6.1", "uname", "-r", env=env).output() == RELEASE
+    assert not list(tmp_path.glob("cache/v1/unpacked-*/vmlinux"))
+
+
+def test_a_damaged_kernel_is_refused(loose, tmp_path):
+    with open(tmp_path / "my kernel", "r+b") as file:
+        file.seek(64 << 10)
+        file.write(bytes(4096))
+    run(*loose, "true").check_refusal(FAILED, "cannot unpack", "my kernel")
+
+
 def test_a_kernel_without_headers_is_told_the_cure(loose, tmp_path):
     mark_as_rebuilt(tmp_path / "my kernel")
     run(*loose, "true").check_refusal(FAILED, "headers", f"install linux-headers-{RELEASE}")
@@ -100,4 +136,11 @@ def test_a_build_tree_boots_and_its_module_is_built_once(tree, tmp_path):
         (module,) = cache.glob("v1/module-*/cokern_guest.ko")
         return module, module.stat().st_mtime_ns
 
+    with Terminal() as terminal:
+        screen = terminal.as_controlling()
+        env = os.environ | {"COKERN_CACHE": str(cache), "TERM": "vt100"}
+        with Background("run", "--kernel", tree, "true", env=env, **screen) as impatient:
+            terminal.expect(b"building cokern_guest.ko")
+            terminal.type(b"\x03")
+            assert impatient.wait(DEADLINE) == -signal.SIGINT
     assert boot(tree) == boot(tree / "arch/x86/boot/bzImage")

@@ -92,6 +92,8 @@ def test_stock_drivers_run_a_disk_and_a_nic_and_dma_stays_inside(outside, option
         )
         assert {pci.driver(address) for address in (EDU, NVME, NIC)} == {"vfio-pci"}
         run(*lending(NIC), "true").check_refusal(FAILED, NIC, "lent to guest owner", "stop")
+        assert f"{NVME}: storage [owner]" in cokern("topology").output()
+        assert "PCI lending: yes" in cokern("check").output()
 
         written = check_nvme(guest)
         for cpu in (0, 1):

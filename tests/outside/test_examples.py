@@ -30,3 +30,10 @@ def test_the_demo_shows_three_kernels_at_once_on_their_own_cpus():
     rounds = [int(number) for *_, number in reports]
     assert rounds == sorted(rounds) and len(rounds) == 3 * rounds[-1]
     assert "CPUs 0-5" in output.splitlines()[-1]
+
+
+@pytest.mark.slow
+def test_the_report_tries_five_guests():
+    report = in_the_default_lab(DEMO.with_name("report.sh"))
+    assert report.count("[status 0 after") == 5 and report.endswith("\n0 failed")
+    assert "Guests: yes" in report and "core 5: CPU 5 [host]" in report
