@@ -1,11 +1,11 @@
 """The memory and wake-ups of the processes that serve an idle guest."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 
-from .lab import INSIDE, BenchError, Lab
-from .report import Report, verdict
+from .report import Choice, Report, verdict
+from .site import INSIDE, BenchError, Site
 
 SECONDS = 120
 TARGET_KIB = 5 << 10
@@ -45,11 +45,11 @@ def usage(before: Sequence[Status], after: Sequence[Status]) -> Usage:
     return Usage(len(after), int(after[0]["RssAnon"]), int(after[0]["VmRSS"]), woken)
 
 
-def measure(lab: Lab) -> Report:
-    lab.run([INSIDE / "idle.sh", str(SECONDS)])
-    before, after = (processes((lab.folder / name).read_text()) for name in ("before", "after"))
+def measure(site: Site, _: Choice) -> Iterator[Report]:
+    site.run([INSIDE / "idle.sh", str(SECONDS)])
+    before, after = (processes((site.folder / name).read_text()) for name in ("before", "after"))
     heading = ["process", "threads", "own KiB", "resident KiB", "switches", "5 MiB, no wake-up"]
-    report = Report(f"an idle guest, over {SECONDS} s", [heading], {"seconds": SECONDS})
+    report = Report("idle", f"An idle guest, over {SECONDS} s", [heading], {"seconds": SECONDS})
 
     for index, (name, threads) in enumerate(before.items()):
         if name not in after:
@@ -67,4 +67,4 @@ def measure(lab: Lab) -> Report:
                 )
         report.table.append([name, *(f"{value:,}" for value in asdict(used).values()), judged])
         report.figures[name] = asdict(used)
-    return report
+    yield report

@@ -1,78 +1,59 @@
 """Kernel operations under each subject, as ratios to the same kernel booted alone."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from .lab import INSIDE, X2APIC, Lab, output_of
-from .report import Report, verdict
-from .subjects import BASELINE, GUARDED, JUDGED, SUBJECTS
+from . import subjects
+from .comparison import Comparison, Cost, Line
+from .report import Choice, Report
+from .site import X2APIC, Site, output_of
+from .subjects import ALONE, GUARDED, GUEST, KVM, XEN
+from .userland import Contents
 
 TARGET = 1.01
+X2APIC_ROW = "guarded-x2apic"
+X2APIC_ROWS = [
+    "null-call",
+    "socket-open-close",
+    "timer-wake-up",
+    "fork",
+    "page-fault",
+    "pipe-round-trip",
+]
 
 
-@dataclass(frozen=True)
-class Cost:
-    """One line of the program's output: instructions an operation."""
-
-    name: str
-    median: float
-    low_quartile: float
-    high_quartile: float
-    least: float
-    most: float
-    samples: int
-    count: int
-
-    def cells(self) -> list[str]:
-        spread = (self.high_quartile - self.low_quartile) / self.median
-        return [f"{self.median:,.0f}", f"{spread:.1%}"]
+def rows(site: Site) -> list[str]:
+    return output_of([site.program("kernel_ops"), "--list"]).split()
 
 
-def program(prefix: Path) -> Path:
-    return prefix / "bench/kernel_ops"
+def sample(site: Site, subject: str, chosen: Sequence[str]) -> dict[str, Cost]:
+    program = site.program("kernel_ops")
+    # A random layout changes how many page tables a fork copies.
+    command = ["setarch", "--addr-no-randomize", "env", "-i", "/kernel_ops", *chosen]
+    contents = Contents(["env", "setarch"], {"/kernel_ops": program})
+    machine = {"cpus": 1, "memory": "512M"} if subject == ALONE else {}
+    output = subjects.run(site, subject, "on_subject.py", command, contents, **machine)
+    return {
+        it["name"]: Cost(it["median"], (it["high_quartile"] - it["low_quartile"]) / it["median"])
+        for it in map(json.loads, output.splitlines())
+    }
 
 
-def rows(prefix: Path) -> list[str]:
-    return output_of([program(prefix), "--list"]).split()
+def measure(site: Site, choice: Choice) -> Iterator[Report]:
+    names, reasons = subjects.divide(site, choice.subjects)
+    costs = {name: sample(site, name, choice.rows) for name in names}
+    # With the lab's xAPIC every timer and every EOI exits to the guard.
+    judged = [GUEST] if site.is_lab else [GUEST, GUARDED]
+    title = f"Kernel operations, in {site.unit}"
+    comparison = Comparison("kernel-ops", title, costs, reasons, judged)
+    yield comparison.report([Line(row, ALONE, TARGET) for row in choice.rows])
 
 
-def parse(output: str) -> dict[str, Cost]:
-    costs = (Cost(**json.loads(line)) for line in output.splitlines())
-    return {cost.name: cost for cost in costs}
-
-
-def measure(lab: Lab, chosen: Sequence[str], subjects: Sequence[str]) -> Report:
-    """The baseline is measured whether or not it is among `subjects`."""
-    command: list[str | Path] = [INSIDE / "on-tmpfs.sh", program(lab.prefix), *chosen]
-    names = dict.fromkeys([BASELINE, *subjects])
-    # With xAPIC every timer and every EOI exits to the guard, which is reported and not judged.
-    judged = [JUDGED, GUARDED] if lab.apic == X2APIC else [JUDGED]
-    costs = {name: parse(SUBJECTS[name](lab, command)) for name in names}
-    return compare(costs, [name for name in judged if name in costs], lab.apic)
-
-
-def compare(costs: dict[str, dict[str, Cost]], judged: Sequence[str], apic: str) -> Report:
-    others = [subject for subject in costs if subject != BASELINE]
-    heading = ["operation", BASELINE, "spread"]
-    for subject in others:
-        heading += [subject, "spread", "ratio"]
-    report = Report(f"instructions an operation, with {apic}", [[*heading, f"target {TARGET}"]], {})
-
-    for row, baseline in costs[BASELINE].items():
-        ratios = {subject: costs[subject][row].median / baseline.median for subject in others}
-        missed = [subject for subject in judged if ratios[subject] > TARGET]
-        met = not missed if judged else None
-        line = [row, *baseline.cells()]
-        for subject in others:
-            line += [*costs[subject][row].cells(), f"{ratios[subject]:.3f}"]
-        report.table.append([*line, "" if met is None else verdict(met)])
-        report.figures[row] = {
-            "costs": {subject: asdict(costs[subject][row]) for subject in costs},
-            "ratios": ratios,
-            "target": TARGET,
-            "met": met,
-        }
-        report.misses += [f"{row} is at {ratios[name]:.3f} ({name}, {apic})" for name in missed]
-    return report
+def measure_with_x2apic(site: Site, choice: Choice) -> Iterator[Report]:
+    excused = dict.fromkeys((GUEST, KVM, XEN), "this lab is slow, and the table above has them")
+    names, reasons = subjects.divide(site, choice.subjects, excused)
+    costs = {name: sample(replace(site, apic=X2APIC), name, X2APIC_ROWS) for name in names}
+    title = f"Kernel operations with x2APIC, in {site.unit}"
+    comparison = Comparison(X2APIC_ROW, title, costs, reasons, [GUARDED])
+    yield comparison.report([Line(row, ALONE, TARGET) for row in X2APIC_ROWS])

@@ -2,15 +2,15 @@
 
 import json
 import statistics
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from . import profile, userland
-from .io import GUEST_PLACES, Samples, stages
-from .lab import INSIDE, Lab
-from .report import Report, verdict
-from .subjects import BASELINE, JUDGED, PEER
+from . import profile, subjects
+from .comparison import Comparison, Cost, Line
+from .report import Choice, Report
+from .site import Site
+from .subjects import ALONE, GUEST_PLACES, KVM, XEN
+from .userland import Contents
 
 # Each row's depth, and its target for the guest's cost over the host's.
 ROWS = {"nvme-read-1": (1, None), "nvme-read-32": (32, 1.1)}
@@ -18,6 +18,7 @@ ROWS = {"nvme-read-1": (1, None), "nvme-read-32": (32, 1.1)}
 NVME = "-blockdev null-co,node-name=disk -device nvme,addr=10.0,drive=disk,serial=bench"
 # Otherwise the clock leaps to the next tick whenever every CPU waits, and that tick is counted.
 NO_LEAPS = "-icount sleep=on"
+EXCUSED = dict.fromkeys((KVM, XEN), "the benchmark passes no device through to it")
 
 
 @dataclass(frozen=True)
@@ -30,59 +31,41 @@ class Run:
         return sum(self.counts[side].total() for side in sides)
 
 
-def sample(lab: Lab, subject: str, rows: Sequence[str]) -> dict[str, list[Run]]:
+def sample(site: Site, subject: str, rows: Sequence[str]) -> dict[str, list[Run]]:
     """Instructions are counted one by one, since the lab's clock also runs while all CPUs wait."""
-    marker = lab.prefix / "bench/marker"
-    qemu = [*f"{NVME} {NO_LEAPS}".split(), "-plugin", str(lab.prefix / "bench/profile.so")]
-    command = [str(INSIDE / "pci_rows.py"), subject, str(marker)]
-    with userland.packed(lab, ["fio", marker]):
-        output = lab.run([*command, *(str(ROWS[row][0]) for row in rows)], iommu=True, qemu=qemu)
+    marker = site.program("marker")
+    qemu = [*f"{NVME} {NO_LEAPS}".split(), "-plugin", site.program("profile.so")]
+    arguments = [str(marker), *(str(ROWS[row][0]) for row in rows)]
+    contents = Contents(["fio", marker])
+    output = subjects.run(
+        site, subject, "pci_rows.py", arguments, contents, lab=["--iommu"], qemu=qemu
+    )
     runs = dict(zip(rows, json.loads(output), strict=True))
     names = [f"{row} {index}" for row in rows for index in range(len(runs[row]))]
-    counts = profile.read(lab.folder, GUEST_PLACES[subject], names)
+    counts = profile.read(site.folder / subject, GUEST_PLACES[subject], names)
     return {
         row: [Run(**run, counts=counts[f"{row} {index}"]) for index, run in enumerate(runs[row])]
         for row in rows
     }
 
 
-def costs(runs: Sequence[Run]) -> Samples:
-    return Samples([run.instructions("host", "guest") / run.reads for run in runs], runs[0].reads)
+def cost(runs: Sequence[Run]) -> Cost:
+    return Cost.of([run.instructions("host", "guest") / run.reads for run in runs])
 
 
-def compare(results: dict[str, dict[str, list[Run]]], rows: Sequence[str]) -> Report:
-    heading = ["row", "subject", "a read", "range", "ratio", "reads an interrupt"]
-    heading += ["the host's for each", "target", ""]
-    report = Report("busy instructions for 4 KiB from an NVMe", [heading], {})
-    for row in rows:
-        for subject, runs in ((subject, results[subject][row]) for subject in results):
-            ratio = costs(runs).median / costs(results[BASELINE][row]).median
+def measure(site: Site, choice: Choice) -> Iterator[Report]:
+    names, reasons = subjects.divide(site, choice.subjects, EXCUSED)
+    results = {name: sample(site, name, choice.rows) for name in names}
+    costs = {name: {row: cost(it) for row, it in rows.items()} for name, rows in results.items()}
+    comparison = Comparison("pci", "4 KiB from an NVMe, in busy instructions", costs, reasons)
+    yield comparison.report([Line(row, ALONE, ROWS[row][1]) for row in choice.rows])
+
+    heading = ["row", "subject", "reads an interrupt", "the host's instructions for each"]
+    report = Report("pci-relay", "Relaying its interrupts", [heading], {})
+    for name in (name for name in names if name != ALONE):
+        for row, runs in results[name].items():
             batch = statistics.median(run.reads / run.interrupts for run in runs)
             relay = statistics.median(run.instructions("host") / run.interrupts for run in runs)
-            line = [row, subject, *costs(runs).cells(), f"{ratio:.3f}", f"{batch:.1f}"]
-            line += ["" if subject == BASELINE else f"{relay:,.0f}"]
-            figures = {"costs": costs(runs).costs, "ratio": ratio, "reads an interrupt": batch}
-            figures |= {} if subject == BASELINE else {"relay": relay}
-            if (most := ROWS[row][1]) and subject == JUDGED:
-                line += [f"at most {most}", verdict(ratio <= most)]
-                figures |= {"target": f"at most {most}", "met": ratio <= most}
-                if ratio > most:
-                    report.misses.append(f"{row} costs {ratio:.3f} of the host's")
-            report.table.append(line + [""] * (len(heading) - len(line)))
-            report.figures[f"{row}, {subject}"] = figures
-    return report
-
-
-def measure(lab: Lab, rows: Sequence[str], subjects: Sequence[str]) -> Iterator[tuple[str, Report]]:
-    """The baseline is measured whether or not it is among `subjects`."""
-    names = [name for name in dict.fromkeys([BASELINE, *subjects]) if name != PEER]
-    results = {name: sample(replace(lab, folder=lab.folder / name), name, rows) for name in names}
-    yield "pci", compare(results, rows)
-    for row in rows:
-        columns: dict[str, tuple[Counter[profile.Function], float]] = {
-            f"{name}: {side}": (counts, results[name][row][-1].reads)
-            for name in names
-            for side, counts in results[name][row][-1].counts.items()
-            if counts
-        }
-        yield f"profile of {row}", stages(row, columns)
+            report.table.append([row, name, f"{batch:.1f}", f"{relay:,.0f}"])
+            report.figures[f"{row}, {name}"] = {"reads an interrupt": batch, "relay": relay}
+    yield report

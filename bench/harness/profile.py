@@ -3,11 +3,12 @@
 import re
 from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .lab import BenchError
+from .report import Report, Results
+from .site import BenchError, Site
 
 KERNEL_START = 1 << 63
 PROGRAMS, OTHER = "programs", "the rest of the kernel"
@@ -96,3 +97,38 @@ def read(folder: Path, guest_place: str | None, rows: Sequence[str]) -> dict[str
     if len(samples) != len(rows):
         raise BenchError(f"{folder} has {len(samples)} profiles for {len(rows)} rows")
     return dict(zip(rows, samples.values(), strict=True))
+
+
+def by_stage(row: str, columns: dict[str, tuple[Counter[Function], float]]) -> Report:
+    """Each column has its counts, and how many operations they were for."""
+    title = f"Where the instructions of {row} go"
+    report = Report(f"profile-{row}", title, [["stage", *columns]], {})
+    for stage in (*STAGES, "all"):
+        costs = [
+            sum(count for function, count in counts.items() if stage in (function.stage, "all"))
+            / operations
+            for counts, operations in columns.values()
+        ]
+        if max(costs) >= 10:
+            report.table.append([stage, *(f"{cost:,.0f}" for cost in costs)])
+    for name, (counts, operations) in columns.items():
+        report.figures[name] = {
+            function.name: round(count / operations)
+            for function, count in counts.most_common()
+            if count >= 10 * operations
+        }
+    return report
+
+
+def reports(
+    site: Site, places: Mapping[str, str | None], results: Results, rows: Sequence[str]
+) -> Iterator[Report]:
+    """One for each row, of the subjects in `places`."""
+    counts = {name: read(site.folder / name, place, rows) for name, place in places.items()}
+    for row in rows if places else ():
+        columns = {
+            f"{name}: {side}": (functions, results[name][row]["operations"])
+            for name in places
+            for side, functions in counts[name][row].items()
+        }
+        yield by_stage(row, columns)

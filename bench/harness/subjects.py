@@ -1,43 +1,54 @@
-"""The ways to give a program one CPU, 512 MiB and the lab's kernel. Each returns its output."""
+"""The ways to give a program one CPU, 512 MiB and the site's kernel."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from . import userland
-from .lab import INSIDE, Lab
+from .site import INSIDE, Command, Site
 
-MEMORY = "512M"
-
-Subject = Callable[[Lab, Sequence[str | Path]], str]
-
-
-def alone(lab: Lab, command: Sequence[str | Path]) -> str:
-    return lab.run(command, cpus=1, memory=MEMORY)
-
-
-def guest(lab: Lab, command: Sequence[str | Path], more: Sequence[str] = ()) -> str:
-    # The lab's own kernel has nokaslr when it counts instructions.
-    options = ["--cpus=1", f"--memory={MEMORY}", "--append=nokaslr", *more]
-    return lab.run(["cokern", "run", *options, "--", *command])
+ALONE, GUEST, GUARDED, KVM, XEN = SUBJECTS = ("alone", "guest", "guarded", "kvm", "xen")
+# In qemu/profile.c's terms. It cannot tell Xen's parts from each other.
+GUEST_PLACES = {ALONE: None, GUEST: "1", GUARDED: "2", KVM: "2"}
+DRIVERS = {
+    KVM: ("virtio_pci", "virtio_console", "virtio_net", "virtio_blk"),
+    XEN: ("xen-netfront", "xen-blkfront"),
+}
 
 
-def guarded(lab: Lab, command: Sequence[str | Path]) -> str:
-    return guest(lab, command, ["--guard", "--root=host"])
+def divide(
+    site: Site, chosen: Sequence[str], excused: Mapping[str, str] | None = None
+) -> tuple[list[str], dict[str, str]]:
+    """Those to measure, and why each of the others is not."""
+    reasons = {name: "it was not asked for" for name in SUBJECTS if name not in chosen}
+    if not site.is_lab:
+        reasons[XEN] = "it would take a reboot"
+    if not site.is_lab and not os.path.exists("/dev/kvm"):
+        reasons[KVM] = "this machine has no /dev/kvm"
+    if not site.can_guard():
+        reasons[GUARDED] = "this machine cannot run the guard; see `cokern check`"
+    reasons |= excused or {}
+    return [name for name in SUBJECTS if name not in reasons], reasons
 
 
-def kvm_plugin(lab: Lab) -> list[str]:
-    return ["-plugin", str(lab.prefix / "bench/inject_once.so")]
-
-
-def kvm(lab: Lab, command: Sequence[str | Path]) -> str:
-    programs = [word for word in command if isinstance(word, Path)]
-    with userland.packed(lab, ["cp", "env", "mount", "setarch", "sleep", *programs]):
-        return lab.run([INSIDE / "on_kvm.py", *command], qemu=kvm_plugin(lab))
-
-
-BASELINE = "alone"
-# The one that targets apply to.
-JUDGED = "guest"
-GUARDED = "guarded"
-PEER = "kvm"
-SUBJECTS: dict[str, Subject] = {BASELINE: alone, JUDGED: guest, GUARDED: guarded, PEER: kvm}
+def run(
+    site: Site,
+    subject: str,
+    script: str,
+    arguments: Command,
+    contents: userland.Contents,
+    **machine: Any,
+) -> str:
+    """Runs one of the scripts in ../inside, whose first argument is the subject."""
+    print(f"bench: {site.folder.name}: {subject}", file=sys.stderr)
+    site = site.within(subject)
+    if subject == KVM:
+        machine["qemu"] = [*machine.get("qemu", ()), "-plugin", site.program("inject_once.so")]
+    if subject == XEN:
+        machine["lab"] = [f"--xen={site.program('peers/xen')}"]
+    # cokern's guests load their own.
+    drivers = [*DRIVERS[subject], *contents.modules] if subject in DRIVERS else []
+    with userland.packed(site, contents, drivers):
+        command = ["env", f"PROGRAMS={site.program('')}", INSIDE / script, subject, *arguments]
+        return site.run(command, **machine)

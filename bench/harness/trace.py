@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from .lab import BenchError
+from .site import BenchError
 
 LINE = re.compile(r" *.*?-\d+ +\[(\d+)\] \S+ +(\d+): (.*)")
 ENTRIES = re.compile(r"entries-in-buffer/entries-written: (\d+)/(\d+)")

@@ -9,9 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from . import plot
-from .lab import INSIDE, BenchError, Lab
-from .report import Report, verdict
+from .report import Choice, Plot, Report, verdict
+from .site import INSIDE, BenchError, Site
 
 SIZES = [4**power for power in range(11)]
 CORE_ROUNDS = 31
@@ -64,16 +63,16 @@ def figures(costs: Costs) -> dict[str, object]:
     return {str(case): values for case, values in costs.items()}
 
 
-def by_size(title: str, costs: Costs, kinds: Sequence[str], unit: str, path: Path) -> Report:
+def by_size(name: str, title: str, costs: Costs, kinds: Sequence[str], unit: str) -> Report:
     curves = {
         kind: [statistics.median(costs[Case(kind, size)]) for size in SIZES] for kind in kinds
     }
-    plot.against_size(path, title, unit, SIZES, curves)
     table = [["bytes", *kinds]]
     for size, *line in zip(SIZES, *curves.values(), strict=True):
         table.append([f"{size:,}", *(f"{cost:,.0f}" for cost in line)])
-    chosen = {case: costs[case] for case in of_every_size(kinds)}
-    return Report(f"{title}, in {unit} ({path})", table, figures(chosen))
+    chosen = figures({case: costs[case] for case in of_every_size(kinds)})
+    plot = Plot(unit, [str(size) for size in SIZES], dict(curves), against_size=True)
+    return Report(f"{name}-by-size", f"{title}, in {unit}", table, chosen, plot=plot)
 
 
 def cpu_model() -> str:
@@ -116,23 +115,24 @@ def round_on_cores(program: Path, cases: Sequence[Case]) -> list[str]:
     return outputs[0].splitlines()
 
 
-def on_cores(prefix: Path) -> Iterator[tuple[str, Report]]:
+def on_cores(site: Site, _: Choice) -> Iterator[Report]:
     kinds = ("channel", "zero-copy", "iceoryx2", "unix")
     costs: Costs = defaultdict(list)
-    for _ in range(CORE_ROUNDS):
-        for line in round_on_cores(prefix / "bench/round-trips", ON_CORES + of_every_size(kinds)):
+    for _round in range(CORE_ROUNDS):
+        for line in round_on_cores(site.program("round-trips"), ON_CORES + of_every_size(kinds)):
             add(costs, *line.split())
 
-    report = Report("nanoseconds a round trip", [["case", "cost", "spread"]], {})
+    title = f"Nanoseconds for a round trip, on two CPUs of: {cpu_model()}"
+    report = Report("trips-on-cores", title, [["way", "a trip", "spread"]], {})
     for case in ON_CORES:
         report.table.append(
             [str(case), f"{statistics.median(costs[case]):,.0f}", spread(costs[case])]
         )
         report.figures[str(case)] = costs[case]
-    yield "trips", report
+    yield report
 
-    report = Report("round trips, each over its peer of the same round", [], {})
-    report.table.append(["case", "ratio", "spread", "target", ""])
+    report = Report("trip-ratios", "Each over its peer of the same round", [], {})
+    report.table.append(["ways", "ratio", "spread", "target", ""])
     for case, peer, most in TARGETS:
         ratios = [cost / other for cost, other in zip(costs[case], costs[peer], strict=True)]
         name, ratio = f"{case} / {peer}", statistics.median(ratios)
@@ -141,13 +141,13 @@ def on_cores(prefix: Path) -> Iterator[tuple[str, Report]]:
         report.figures[name] = {"ratio": ratio, "target": f"at most {most}", "met": met}
         if not met:
             report.misses.append(f"{name} is {ratio:.2f}")
-    yield "trip ratios", report
+    yield report
 
-    title, path = "A round trip between two processes", prefix / "bench/trips-on-cores.svg"
-    yield "trips by size", by_size(title, costs, kinds, "nanoseconds", path)
+    title = "A round trip between two processes"
+    yield by_size("trips-on-cores", title, costs, kinds, "nanoseconds")
 
 
-def across_kernels(lab: Lab) -> Iterator[tuple[str, Report]]:
+def across_kernels(site: Site, _: Choice) -> Iterator[Report]:
     kinds = ("channel", "zero-copy", "tcp")
     programs = dict.fromkeys([*ACROSS, CHANNEL, *of_every_size(kinds)])
     lists = [
@@ -155,12 +155,14 @@ def across_kernels(lab: Lab) -> Iterator[tuple[str, Report]]:
         for cases in (programs, ACROSS)
     ]
     columns: dict[str, Costs] = defaultdict(lambda: defaultdict(list))
-    for line in lab.run([INSIDE / "trips.sh", lab.prefix, *lists], cpus=3).splitlines():
+    for line in site.run([INSIDE / "trips.sh", site.prefix, *lists], cpus=3).splitlines():
         asker, caller, *sample = line.split()
         add(columns[f"{asker} {caller}"], *sample)
 
-    heading = ["case", *(cell for name in columns for cell in (name, "spread"))]
-    report = Report("instructions a round trip to a guest, by who asks", [heading], {})
+    heading = ["way", *(cell for name in columns for cell in (name, "spread"))]
+    title = f"A round trip to a guest, in {site.unit}, by who asks"
+    report = Report("trips-across-kernels", title, [heading], {})
+    report.notes.append("Empty: modules have no channels.")
     for case in [*ACROSS, CHANNEL]:
         cells = [str(case)]
         for costs in columns.values():
@@ -168,7 +170,7 @@ def across_kernels(lab: Lab) -> Iterator[tuple[str, Report]]:
             cells += [f"{statistics.median(values):,.0f}", spread(values)] if values else ["", ""]
         report.table.append(cells)
     report.figures = {name: figures(costs) for name, costs in columns.items()}
-    yield "trips", report
+    yield report
 
-    title, path = "A round trip between two guests", lab.folder / "trips-across-kernels.svg"
-    yield "trips by size", by_size(title, columns["guest program"], kinds, "instructions", path)
+    title = "A round trip between two guests"
+    yield by_size("trips-across-kernels", title, columns["guest program"], kinds, site.unit)

@@ -1,20 +1,29 @@
 """The one root that every kind of guest gets: some of this machine's programs, in an archive."""
 
 import contextlib
-import lzma
 import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from .lab import INSIDE, BenchError, Lab, output_of
+from .site import INSIDE, BenchError, Command, Site, output_of
 
 ARCHIVE = "userland.cpio"
 SEARCH_PATH = "/usr/bin:/usr/sbin:/bin:/sbin"
-# Only a KVM guest loads these. cokern brings its own.
-MODULES = ("virtio_pci", "virtio_console", "virtio_net", "virtio_blk")
+UNPACKERS = {".xz": "xz", ".zst": "zstd", ".gz": "gzip"}
+
+
+@dataclass(frozen=True)
+class Contents:
+    # With their libraries, and at the paths that they have here.
+    programs: Command = ()
+    # Where each other file or folder goes.
+    files: Mapping[str | Path, Path] = field(default_factory=dict)
+    # For a guest that cannot find them by itself.
+    modules: Sequence[str] = ()
 
 
 def locate(program: str | Path) -> Path:
@@ -30,45 +39,46 @@ def libraries(program: Path) -> list[Path]:
     return [Path(path) for path in re.findall(r"(/\S+) \(0x", listing)]
 
 
-def modules(lab: Lab) -> list[Path]:
+def modules(site: Site, names: Sequence[str]) -> list[Path]:
     """In the order in which they load."""
-    tree = ["--config=/dev/null", f"--dirname={lab.kernels}", f"--set-version={lab.release}"]
-    steps = output_of([locate("modprobe"), *tree, "--show-depends", "--all", *MODULES])
+    tree = ["--config=/dev/null", f"--dirname={site.kernels}", f"--set-version={site.release}"]
+    steps = output_of([locate("modprobe"), *tree, "--show-depends", "--all", *names])
     paths = re.findall(r"^insmod (.*?) *$", steps, flags=re.MULTILINE)
     return [Path(path) for path in dict.fromkeys(paths)]
 
 
+def fill(root: Path, contents: Contents, drivers: Sequence[Path]) -> None:
+    programs = [locate(program) for program in ("busybox", "dash", *contents.programs)]
+    files: dict[str | Path, Path] = {"/bin/sh": locate("dash"), "/init": INSIDE / "guest-init.sh"}
+    files |= {path: path for program in programs for path in (program, *libraries(program))}
+    for folder in ("dev", "modules", "proc", "sys", "tmp"):
+        (root / folder).mkdir()
+    for place, path in {**files, **contents.files}.items():
+        copy = root / Path(place).relative_to("/")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir():
+            shutil.copytree(path, copy)
+        else:
+            shutil.copy(path, copy)
+    for index, module in enumerate(drivers):
+        copy = root / f"modules/{index:02}.ko{module.suffix}"
+        shutil.copy(module, copy)
+        if module.suffix in UNPACKERS:
+            output_of([UNPACKERS[module.suffix], "-dq", copy])
+
+
 @contextlib.contextmanager
-def packed(lab: Lab, programs: Sequence[str | Path]) -> Iterator[None]:
-    """Meanwhile, ARCHIVE is in the lab's folder."""
+def packed(site: Site, contents: Contents, drivers: Sequence[str] = ()) -> Iterator[None]:
+    """Meanwhile, ARCHIVE is in the site's folder."""
+    site.folder.mkdir(parents=True, exist_ok=True)
     try:
-        pack(lab, programs)
+        with tempfile.TemporaryDirectory() as name, open(site.folder / ARCHIVE, "wb") as archive:
+            root = Path(name)
+            fill(root, contents, modules(site, drivers) if drivers else [])
+            names = b"".join(bytes(it.relative_to(root)) + b"\n" for it in sorted(root.rglob("*")))
+            cpio = ["cpio", "--quiet", "-o", "-H", "newc"]
+            if subprocess.run(cpio, input=names, stdout=archive, cwd=root).returncode:
+                raise BenchError(f"cannot write {archive.name}")
         yield
     finally:
-        (lab.folder / ARCHIVE).unlink(missing_ok=True)
-
-
-def pack(lab: Lab, programs: Sequence[str | Path]) -> None:
-    """Each program keeps the path that it has here."""
-    located = [locate(program) for program in ("busybox", "dash", *programs)]
-    files = {path for program in located for path in (program, *libraries(program))}
-    lab.folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as name, open(lab.folder / ARCHIVE, "wb") as archive:
-        root = Path(name)
-        for folder in ("bin", "dev", "modules", "proc", "sys", "tmp"):
-            (root / folder).mkdir()
-        for path in files:
-            copy = root / path.relative_to("/")
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(path, copy)
-        shutil.copy(locate("dash"), root / "bin/sh")
-        shutil.copy(INSIDE / "guest-init.sh", root / "init")
-        for index, module in enumerate(modules(lab)):
-            data = module.read_bytes()
-            plain = lzma.decompress(data) if module.suffix == ".xz" else data
-            (root / f"modules/{index:02}.ko").write_bytes(plain)
-
-        names = b"".join(bytes(path.relative_to(root)) + b"\n" for path in sorted(root.rglob("*")))
-        cpio = ["busybox", "cpio", "-o", "-H", "newc"]
-        if subprocess.run(cpio, input=names, stdout=archive, cwd=root).returncode:
-            raise BenchError(f"cannot write {archive.name}")
+        (site.folder / ARCHIVE).unlink(missing_ok=True)

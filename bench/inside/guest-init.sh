@@ -1,25 +1,38 @@
 #!/bin/sh
 # The first program of the archive that harness/userland.py packs. It ends in a shell that reads
-# commands from the host. Under KVM it is the first process, and has to find its own way there.
+# commands from the host. Under a hypervisor it is the first process, and has to find its own way
+# there; if it has arguments, it runs only those.
 set -eu
-export PATH=/usr/bin:/bin
+export PATH=/usr/bin:/bin LC_ALL=C
 
+if [ $# != 0 ]; then
+	busybox "$@"
+	exec busybox poweroff -f
+fi
 busybox mount -t proc proc /proc
 busybox mount -t sysfs sysfs /sys
 busybox mount -t devtmpfs dev /dev
-busybox mkdir -p /dev/shm
-if [ $$ = 1 ]; then
-	for module in /modules/*; do
-		busybox insmod "$module"
-	done
+busybox mount -t tmpfs -o huge=never tmp /tmp
+cd /tmp
+if [ $$ != 1 ]; then
+	echo ready
+	exec sh -e
+fi
+
+for module in /modules/*; do
+	# Some are for other CPUs.
+	busybox insmod "$module" 2>/dev/null || true
+done
+if [ -e /sys/hypervisor/type ]; then
+	busybox stty raw -echo
+else
 	until set -- /dev/vport*p1 && [ -e "$1" ]; do
 		busybox sleep 0.1
 	done
 	exec <>"$1" >&0
-	busybox ip link set lo up
-	echo ready
-	# cokern's commands have a session of their own too, which gives the scheduler one more level.
-	exec busybox setsid sh -e
 fi
+busybox ip link set lo up
 echo ready
-exec sh -e
+# cokern's commands have a session of their own too, which gives the scheduler one more level.
+busybox setsid /bin/sh -e 2>/errors || busybox cat /errors
+exec busybox reboot -f

@@ -4,34 +4,27 @@
 MARKER is a program that runs before and after a part of each row, for a profile, or else is empty.
 """
 
+import contextlib
 import json
 import os
 import re
-import statistics
 import sys
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 
-from machines import BRIDGE, DISK, HOST_CPU, SUBJECTS, Machine, host, save_symbols
+import machines
+from samples import Samples, ping_command, ping_samples, print_results
+from shell import BRIDGE, HOST_CPU, Machine, host
 
 # After one more, which warms up.
 SAMPLES = 3
-PINGS = 500
 TCP_BYTES = 448 << 20
 TCP_INTERVAL = 0.1
 TCP_UNIT = 64 << 10
 DISK_MIB = 16
 DISK_MILLISECONDS = 100
 HOST_ADDRESS, OUTSIDE_ADDRESS, GUEST_ADDRESS = (f"192.0.2.{last}" for last in (1, 2, 3))
-
-
-@dataclass
-class Samples:
-    # Instructions an operation.
-    costs: list[float]
-    # How many there were between the markers.
-    operations: float
 
 
 @dataclass
@@ -48,14 +41,7 @@ class Bench:
 
 
 def ping(bench: Bench) -> Samples:
-    """ping's own average is cut to a whole microsecond, so this adds up its lines."""
-    count = (1 + SAMPLES) * PINGS
-    output = bench.client(f"ping -n -i 0 -c {count} {bench.address}")
-    times = [float(time) * 1e6 for time in re.findall(r" time=([\d.]+) ms", output)]
-    if len(times) != count:
-        raise SystemExit(f"only {len(times)} of {count} pings came back")
-    starts = range(PINGS, count, PINGS)
-    return Samples([statistics.mean(times[start : start + PINGS]) for start in starts], count)
+    return ping_samples(bench.client(ping_command(bench.address)))
 
 
 def tcp(bench: Bench, *, outside: bool, reverse: bool = False) -> Samples:
@@ -89,11 +75,29 @@ def fio(bench: Bench, *, direction: str, depth: int) -> Samples:
     return Samples([1e9 / result["iops"] for result in results[1:]], results[-1]["total_ios"])
 
 
+def memcached(bench: Bench) -> Samples:
+    """memcaslap's default mix: nine gets to a set. Only the last sample is profiled."""
+    server = f"{os.environ['PROGRAMS']}/peers/usr/bin/memcached"
+    bench.machine.ask("busybox mkdir -p /etc")
+    bench.machine.ask(f"echo root:x:0:0::/: >/etc/passwd; {server} -d -u root -t 1 -l 0.0.0.0")
+    bench.machine.ask("busybox sleep 0.5")
+    command = f"memcaslap -s {bench.address}:11211 -T 1 -c 16 -w 1k -X 64 -t 1s"
+    _, *outputs = *(host(command) for _ in range(SAMPLES)), bench.client(command)
+    costs = []
+    for output in outputs:
+        counts = dict(re.findall(r"(\w+): +(\d+)", output))
+        if counts["get_misses"] != "0" or counts["cmd_get"] == "0":
+            raise SystemExit(f"memcached lost what it was given:\n{output}")
+        costs.append(1e9 / int(counts["TPS"]))
+    return Samples(costs, int(counts["Ops"]))
+
+
 NET_ROWS: dict[str, Callable[[Bench], Samples]] = {
     "ping": ping,
     "tcp-from-host": partial(tcp, outside=False),
     "tcp-from-outside": partial(tcp, outside=True),
     "tcp-to-outside": partial(tcp, outside=True, reverse=True),
+    "memcached": memcached,
 }
 DISK_ROWS: dict[str, Callable[[Bench], Samples]] = {
     f"disk-{direction}-{depth}": partial(fio, direction=direction, depth=depth)
@@ -114,44 +118,33 @@ def make_network() -> None:
     """)
 
 
-def make_disk() -> None:
-    """brd allocates a page when it is first written."""
-    host(f"""
-        modprobe brd rd_nr=1 rd_size={DISK_MIB << 10}
-        dd if=/dev/zero of={DISK} bs=1M count={DISK_MIB} oflag=direct status=none
-    """)
-
-
-def start(subject: str, marker: str, rows: list[str]) -> Bench:
-    net, disk = (any(row in kind for row in rows) for kind in (NET_ROWS, DISK_ROWS))
-    os.sched_setaffinity(0, {HOST_CPU})
+def start(subject: str, marker: str, *, net: bool, disk: bool) -> Bench:
     if net:
         make_network()
-    if disk:
-        make_disk()
-    machine = SUBJECTS[subject](net=net, disk=disk)
+    if subject == "alone":
+        os.sched_setaffinity(0, {HOST_CPU})
+        machine, address = machines.alone(cpus=str(HOST_CPU)), HOST_ADDRESS
+    else:
+        machine, address = machines.start(subject, net=net, disk=disk), GUEST_ADDRESS
     if net and subject != "alone":
         machine.ask(f"busybox ip address add {GUEST_ADDRESS}/24 dev eth0")
         machine.ask("busybox ip link set eth0 up")
     if net:
         machine.ask(f"iperf3 --server --interval {TCP_INTERVAL} --json --daemon")
-    if disk and subject != "alone":
-        machine.ask('for disk in /sys/block/vd*; do echo none >"$disk/queue/scheduler"; done')
-    # The end of the boot is still at work.
-    machine.ask("busybox sleep 3")
-    if subject == "alone":
-        return Bench(machine, HOST_ADDRESS, DISK, marker)
-    return Bench(machine, GUEST_ADDRESS, "/dev/vda", marker)
+    machine.settle()
+    return Bench(machine, address, machines.disk_of(subject), marker)
 
 
 def main() -> None:
     subject, marker, *rows = sys.argv[1:]
-    bench = start(subject, marker, rows)
-    results = {row: asdict((NET_ROWS | DISK_ROWS)[row](bench)) for row in rows}
-    if marker:
-        save_symbols(bench.machine)
-    bench.machine.end()
-    print(json.dumps(results))
+    net, disk = (any(row in kind for row in rows) for kind in (NET_ROWS, DISK_ROWS))
+    with machines.ram_disks(1, DISK_MIB) if disk else contextlib.nullcontext():
+        bench = start(subject, marker, net=net, disk=disk)
+        results = {row: (NET_ROWS | DISK_ROWS)[row](bench) for row in rows}
+        if marker:
+            bench.machine.save_symbols()
+        bench.machine.end()
+    print_results(results)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ import os
 import re
 import sys
 
-from machines import HOST_CPU, Machine, alone, guest, host, save_symbols
+import machines
+from shell import HOST_CPU, Machine, host
 
 ADDRESS = "00:10.0"
 # After one more, which warms up.
@@ -42,21 +43,19 @@ def start(subject: str) -> Machine:
     if subject == "alone":
         # At its best: DMA is not translated, as a guest has no mappings to make either.
         host(f"echo identity >/sys/bus/pci/devices/0000:{ADDRESS}/iommu_group/type; modprobe nvme")
-        return alone(net=False, disk=False)
-    guard = ["--guard", "--root=host"] if subject == "guarded" else []
-    return guest(net=False, disk=False, more=[f"--pci={ADDRESS}", *guard])
+        return machines.alone(cpus=str(HOST_CPU))
+    return machines.guest(subject, [f"--pci={ADDRESS}"])
 
 
 def main() -> None:
     subject, marker, *depths = sys.argv[1:]
     machine = start(subject)
-    # The end of the boot is still at work.
-    machine.ask("busybox sleep 3")
+    machine.settle()
     # Linux gives a device with one queue, as on one CPU, a scheduler.
     machine.ask('for file in /sys/block/nvme*/queue/scheduler; do echo none >"$file"; done')
     read(machine, depths[-1], "")
     results = [[read(machine, depth, marker) for _ in range(SAMPLES)] for depth in depths]
-    save_symbols(machine)
+    machine.save_symbols()
     machine.end()
     print(json.dumps(results))
 

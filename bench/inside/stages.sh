@@ -24,8 +24,6 @@ guest_tracing="trace_clock=x86-tsc trace_event=sched_switch,sched_process_exec,p
 
 # This reads every file into the lab's RAM, and loads the host's modules.
 cokern run -- true
-cat /dev/null
-dmesg >/dev/null
 
 traced plain cokern run -- true
 traced host cokern run --append "$guest_tracing" -- \

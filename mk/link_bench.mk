@@ -1,5 +1,0 @@
-bench-programs: build/bench/link_stream
-
-build/bench/link_stream: bench/links/stream.c
-	@mkdir -p $(@D)
-	$(CC) -O2 -Wall -Wextra -Werror -D_GNU_SOURCE -static -o $@ $<
