@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Seats guests at regions and links, and tells the others when one has gone.
+ * Offers regions and links to a guest through its table, and reads its answers.
  *
  * A guest chooses where it takes a share's IPIs, but its peers learn that from
  * the host, which checks it first. So no guest can aim another's IPIs.
@@ -12,7 +12,7 @@
 #include "guard.h"
 #include "lines.h"
 #include "linkfile.h"
-#include "pace.h"
+#include "seating.h"
 #include "share.h"
 
 /* Guards every guest's attachments and every share's seats. Nothing under it waits for a guest. */
@@ -40,20 +40,6 @@ static bool is_seated(struct cokern_slot *slot)
 	return slot->offer.seat != COKERN_NO_SEAT;
 }
 
-static void set_target(struct cokern_share *share, unsigned int seat, u64 target)
-{
-	unsigned int other;
-
-	for (other = 0; other < COKERN_MAX_SEATS; other++) {
-		struct cokern_slot *slot = share->guests[other];
-
-		if (other != seat && slot && slot->owner->guard)
-			cokern_guard_change_bell(slot->owner->guard, share->targets[seat], target);
-	}
-	WRITE_ONCE(share->targets[seat], target);
-	WRITE_ONCE(share->directory->targets[seat], target);
-}
-
 static void tell_guest(struct cokern_attachments *attachments)
 {
 	attachments->has_news = !attachments->listens;
@@ -72,69 +58,6 @@ static void write_entry(struct cokern_slot *slot)
 	virt_store_release(&entry->serial, slot->serial);
 }
 
-static bool has_guests(struct cokern_share *share)
-{
-	return memchr_inv(share->guests, 0, sizeof(share->guests));
-}
-
-/* A vector is scarce, so a region has one only while a guest could ring it. */
-static int open_host_bell(struct cokern_share *share)
-{
-	int ret;
-
-	snprintf(share->bell_name, sizeof(share->bell_name), "cokern-shm-%s", share->region->name);
-	ret = cokern_seat_open(&share->seat, COKERN_BELL_CPU, cokern_region_on_line, share->region,
-			       share->bell_name);
-	if (!ret)
-		set_target(share, COKERN_HOST_SEAT, share->seat.bell.target);
-	return ret;
-}
-
-static void close_host_bell(struct cokern_share *share)
-{
-	struct cokern_doorbell *doorbell = share->seat.bell.shared;
-
-	set_target(share, COKERN_HOST_SEAT, 0);
-	cokern_bell_close(&share->seat.bell);
-	/* A mark that was left would hold back the next guest's IPI. */
-	memset(doorbell->pending, 0, sizeof(doorbell->pending));
-}
-
-/* Guarded guests pay for a region's doorbells, so only while one of them could have rung. */
-static void follow_guards(struct cokern_share *share)
-{
-	bool has_guard = false;
-	unsigned int seat;
-
-	for (seat = 0; seat < COKERN_MAX_SEATS; seat++)
-		has_guard |= share->guests[seat] && share->guests[seat]->owner->guard;
-	WRITE_ONCE(share->seat.bell.on_served, has_guard ? cokern_pace_charge : NULL);
-}
-
-static int take_seat(struct cokern_slot *slot, struct cokern_share *share)
-{
-	unsigned int end = share->region ? COKERN_MAX_SEATS : 1 + COKERN_LINK_SEATS;
-	unsigned int seat = COKERN_HOST_SEAT + 1;
-	int ret;
-
-	if (share->closed)
-		return -EPIPE;
-	while (seat < end && share->guests[seat])
-		seat++;
-	if (seat == end)
-		return -EUSERS;
-	if (share->region && !has_guests(share)) {
-		ret = open_host_bell(share);
-		if (ret)
-			return ret;
-	}
-	share->guests[seat] = slot;
-	follow_guards(share);
-	slot->offer.seat = seat;
-	slot->offer.hall = __pa(share->seat.hall);
-	return 0;
-}
-
 /* The other end is rung no more, so it can give up its vector once it hears of this. */
 static void close_link(struct cokern_share *share)
 {
@@ -144,20 +67,12 @@ static void close_link(struct cokern_share *share)
 	for (seat = 1; seat <= COKERN_LINK_SEATS; seat++) {
 		struct cokern_slot *other = share->guests[seat];
 
-		set_target(share, seat, 0);
+		cokern_seating_set_target(share, seat, 0);
 		if (other && other->owner->control) {
 			WRITE_ONCE(entry_of(other)->closed, other->serial);
 			tell_guest(other->owner);
 		}
 	}
-}
-
-static void leave_region(struct cokern_share *share, unsigned int seat)
-{
-	if (!has_guests(share))
-		close_host_bell(share);
-	cokern_seat_dismiss_kernel(&share->seat, seat);
-	cokern_region_wake_all(share->region);
 }
 
 /* The guest can no longer touch the share. */
@@ -166,11 +81,8 @@ static void vacate(struct cokern_slot *slot)
 	struct cokern_share *share = slot->share;
 
 	if (is_seated(slot)) {
-		share->guests[slot->offer.seat] = NULL;
-		follow_guards(share);
-		if (share->region)
-			leave_region(share, slot->offer.seat);
-		else if (!share->closed)
+		cokern_seating_leave(share, slot->offer.seat);
+		if (!share->region && !share->closed)
 			close_link(share);
 	}
 	slot->share = NULL;
@@ -191,7 +103,7 @@ static void publish_target(struct cokern_slot *slot)
 		cokern_lines_fault(slot->owner->lines, COKERN_FAULT_BAD_TARGET);
 		return;
 	}
-	set_target(share, slot->offer.seat, target);
+	cokern_seating_set_target(share, slot->offer.seat, target);
 	/* This also delivers what was marked for it while it had no target. */
 	cokern_seat_announce(&share->seat);
 }
@@ -287,7 +199,7 @@ static int add(struct cokern_attachments *attachments, struct file *file,
 	slot = &attachments->slots[index];
 	*slot = (struct cokern_slot){ .owner = attachments };
 	describe(&slot->offer, share, ends);
-	ret = file->f_mode & FMODE_WRITE ? take_seat(slot, share) : 0;
+	ret = file->f_mode & FMODE_WRITE ? cokern_seating_take(share, slot) : 0;
 	if (ret)
 		return ret;
 	cokern_share_get(share);
@@ -359,7 +271,7 @@ void cokern_attachments_silence(struct cokern_attachments *attachments)
 	attachments->listens = false;
 	while ((slot = next_used(attachments, slot)))
 		if (is_seated(slot))
-			set_target(slot->share, slot->offer.seat, 0);
+			cokern_seating_set_target(slot->share, slot->offer.seat, 0);
 	mutex_unlock(&seats_lock);
 }
 
