@@ -90,14 +90,14 @@ impl<'a> Kbuild<'a> {
     /// What can be told without building.
     pub fn check_tools(&self) -> Result<()> {
         self.check(Path::new("/")).map_err(|it| self.error(it))?;
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let is_missing =
-            |program: &&str| !std::env::split_paths(&path).any(|it| it.join(program).is_file());
         let compiler = match Config::of(self.kernel)?.has("CC_IS_CLANG") {
             true => "clang",
             false => "gcc",
         };
-        match ["make", compiler].into_iter().find(is_missing) {
+        match ["make", compiler]
+            .into_iter()
+            .find(|it| !files::is_program(it))
+        {
             Some(program) => Err(self.error(Obstacle::NoProgram(program.into()))),
             None => Ok(()),
         }

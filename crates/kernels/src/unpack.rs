@@ -1,18 +1,18 @@
 //! Takes the kernel proper out of a bzImage: an ELF file, and after it the tables for KASLR.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom, Take};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use cokern_progress::Step;
-use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::cache::{Cache, Key};
 use crate::{Kernel, Result, files};
 
 /// How each kind of stream starts, what unpacks it, and how many bytes the kernel's build adds.
-const UNPACKERS: [(&[u8], &str, usize); 3] = [
+const UNPACKERS: [(&[u8], &str, u32); 3] = [
     (b"\xfd7zXZ", "xz", 4),
     (b"\x28\xb5\x2f\xfd", "zstd", 4),
     (b"\x1f\x8b", "gzip", 0),
@@ -27,74 +27,72 @@ const MOST_KEPT: usize = 8;
 )]
 pub struct Error(PathBuf, &'static str, String);
 
-/// Why no entry was made.
-enum Failure {
-    NoUnpacker,
-    Other(crate::Error),
+struct Unpacker {
+    program: &'static str,
+    packed: Take<File>,
 }
 
-impl From<crate::Error> for Failure {
-    fn from(error: crate::Error) -> Self {
-        Self::Other(error)
+impl Unpacker {
+    fn run(mut self, output: &File) -> io::Result<std::process::Output> {
+        let mut command = Command::new(self.program);
+        command.arg("-dc").stdout(output.try_clone()?);
+        let mut child = (command.stdin(Stdio::piped()).stderr(Stdio::piped())).spawn()?;
+        // If it stops reading, its own complaint says why.
+        let _ = (child.stdin.take()).map(|mut input| io::copy(&mut self.packed, &mut input));
+        child.wait_with_output()
     }
 }
 
 impl Kernel {
     /// False if nothing that is installed can unpack it. The bzImage can always do that itself.
     pub fn unpack_into(&self, output: &File) -> Result<bool> {
-        let image = self.read_image()?;
-        let start = image.payload.start + u64::from(image.header.payload_offset);
-        let read = || {
-            let (mut file, mut packed) = (files::open_regular(&self.image)?, Vec::new());
-            file.seek(SeekFrom::Start(start))?;
-            (file.take(image.header.payload_length.into())).read_to_end(&mut packed)?;
-            Ok(packed)
-        };
-        let packed = read().map_err(files::failed("read", &self.image))?;
-        let Some((_, program, added)) =
-            (UNPACKERS.into_iter()).find(|(magic, ..)| packed.starts_with(magic))
-        else {
-            return Ok(false);
-        };
-        let complaint = match run(
-            program,
-            &packed[..packed.len().saturating_sub(added)],
-            output,
-        ) {
-            Ok(done) if done.status.success() => return Ok(true),
-            Ok(done) => String::from_utf8_lossy(&done.stderr).trim().to_owned(),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(false),
-            Err(cause) => cause.to_string(),
-        };
-        Err(Error(self.image.clone(), program, complaint).into())
+        let unpacker = self.unpacker()?;
+        unpacker.map_or(Ok(false), |it| self.unpack_with(it, output).map(|()| true))
     }
 
     /// The same, made once and kept in the cache.
     pub fn unpacked(&self, cache: &Cache) -> Result<Option<PathBuf>> {
+        let Some(unpacker) = self.unpacker()? else {
+            return Ok(None);
+        };
         let key = Key::default().file(&self.image).text(&self.version);
         let entry = cache.entry(KIND, key, |draft| {
             let _step = Step::new(format!("unpacking Linux {}", self.release));
             cache.keep_newest(KIND, MOST_KEPT - 1);
             let path = draft.join("vmlinux");
-            let file = File::create(&path).map_err(files::failed("write", &path));
-            let is_done = self.unpack_into(&file.map_err(crate::Error::from)?)?;
-            is_done.then_some(()).ok_or(Failure::NoUnpacker)
-        });
-        match entry {
-            Ok(entry) => Ok(Some(entry.join("vmlinux"))),
-            Err(Failure::NoUnpacker) => Ok(None),
-            Err(Failure::Other(error)) => Err(error),
-        }
+            let file = File::create(&path).map_err(files::failed("write", &path))?;
+            self.unpack_with(unpacker, &file)
+        })?;
+        Ok(Some(entry.join("vmlinux")))
     }
-}
 
-fn run(program: &str, mut packed: &[u8], output: &File) -> io::Result<std::process::Output> {
-    let mut input = File::from(memfd_create("cokern-kernel", MemfdFlags::CLOEXEC)?);
-    io::copy(&mut packed, &mut input)?;
-    input.rewind()?;
-    let mut command = Command::new(program);
-    command.arg("-dc").stdin(input).stdout(output.try_clone()?);
-    command.stderr(Stdio::piped()).output()
+    fn unpacker(&self) -> Result<Option<Unpacker>> {
+        let image = self.read_image()?;
+        let start = image.payload.start + u64::from(image.header.payload_offset);
+        let open = || {
+            let (mut file, mut first) = (files::open_regular(&self.image)?, [0; 8]);
+            file.read_at(&mut first, start)?;
+            file.seek(SeekFrom::Start(start))?;
+            Ok((file, first))
+        };
+        let (file, first) = open().map_err(files::failed("read", &self.image))?;
+        let kind = (UNPACKERS.into_iter())
+            .find(|(magic, program, _)| first.starts_with(magic) && files::is_program(program));
+        Ok(kind.map(|(_, program, added)| Unpacker {
+            program,
+            packed: file.take(image.header.payload_length.saturating_sub(added).into()),
+        }))
+    }
+
+    fn unpack_with(&self, unpacker: Unpacker, output: &File) -> Result<()> {
+        let program = unpacker.program;
+        let complaint = match unpacker.run(output) {
+            Ok(done) if done.status.success() => return Ok(()),
+            Ok(done) => String::from_utf8_lossy(&done.stderr).trim().to_owned(),
+            Err(cause) => cause.to_string(),
+        };
+        Err(Error(self.image.clone(), program, complaint).into())
+    }
 }
 
 #[cfg(test)]
@@ -115,10 +113,10 @@ mod tests {
         Kernel::find(Path::new("/"), Some(path.as_ref()), None).unwrap()
     }
 
-    fn pack(scratch: &Scratch, program: &str, added: usize) -> Vec<u8> {
+    fn pack(scratch: &Scratch, program: &str, added: u32) -> Vec<u8> {
         let plain = File::open(scratch.write("plain", "the kernel")).unwrap();
         let packed = Command::new(program).stdin(plain).output().unwrap().stdout;
-        [packed, vec![10; added]].concat()
+        [packed, vec![10; added as usize]].concat()
     }
 
     #[test]
@@ -134,10 +132,16 @@ mod tests {
     }
 
     #[test]
-    fn another_kind_is_left_to_the_image() {
+    fn another_kind_is_left_to_the_image_and_evicts_nothing() {
         let scratch = Scratch::new();
         let lz4 = kernel(&scratch, "lz4", b"\x02\x21\x4c\x18 and so on");
+        let packed = pack(&scratch, "gzip", 0);
+        let unpack = |build| kernel(&scratch, &format!("build{build}"), &packed);
+        let kept: Vec<_> = (0..MOST_KEPT)
+            .map(|build| unpack(build).unpacked(&scratch.cache()).unwrap().unwrap())
+            .collect();
         assert_eq!(lz4.unpacked(&scratch.cache()).unwrap(), None);
+        assert!(kept.iter().all(|it| it.exists()));
     }
 
     #[test]
