@@ -130,21 +130,17 @@ impl<'a> Plan<'a> {
     }
 
     fn boot_files(&self, wiring: &Wiring<'_>) -> [OsString; 6] {
-        let mut kernel = OsString::from(wiring.kernel);
-        let mut line = self.kernel_arguments(wiring.tsc_khz);
-        let mut initrd = OsString::from(format!("/proc/self/fd/{}", wiring.initramfs));
-        if let Some(xen) = &self.options.xen {
-            // Linux and its initramfs become Xen's modules.
-            kernel.push(format!(" {},", line.replace("=ttyS0", "=hvc0")));
-            kernel.push(initrd);
-            initrd = std::mem::replace(&mut kernel, xen.into());
-            line = format!(
-                "console=com1 dom0_mem={0}M,max:{0}M dom0_max_vcpus=1 dom0_vcpus_pin",
-                self.options.memory / MIB / 2
-            );
-        }
-        let [a, b, c] = ["-kernel", "-append", "-initrd"].map(OsString::from);
-        [a, kernel, b, line.into(), c, initrd]
+        let line = self.kernel_arguments(wiring.tsc_khz);
+        let initramfs = format!("/proc/self/fd/{}", wiring.initramfs);
+        let Some(xen) = &self.options.xen else {
+            return boot(wiring.kernel, line, initramfs.into());
+        };
+        // Linux and its initramfs become Xen's modules.
+        let mut modules = OsString::from(wiring.kernel);
+        modules.push(format!(" {},{initramfs}", line.replace("=ttyS0", "=hvc0")));
+        let mib = self.options.memory / MIB / 2;
+        let dom0 = format!("dom0_mem={mib}M,max:{mib}M dom0_max_vcpus=1 dom0_vcpus_pin");
+        boot(xen, format!("console=com1 {dom0}"), modules)
     }
 
     fn machine(&self) -> Vec<String> {
@@ -259,6 +255,17 @@ impl<'a> Plan<'a> {
         }
         arguments
     }
+}
+
+fn boot(kernel: &Path, line: String, initrd: OsString) -> [OsString; 6] {
+    [
+        "-kernel".into(),
+        kernel.into(),
+        "-append".into(),
+        line.into(),
+        "-initrd".into(),
+        initrd,
+    ]
 }
 
 fn devices(wiring: &Wiring<'_>) -> Vec<String> {
