@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use elf::ElfStream;
-use elf::abi::PT_LOAD;
+use elf::abi::{PF_W, PT_LOAD};
 use elf::endian::LittleEndian;
 use linux_loader::bootparam::setup_header;
 use zerocopy::IntoBytes;
@@ -69,6 +69,8 @@ pub struct Vmlinux {
     file: File,
     /// From the kernel's start.
     pub(crate) entry: u64,
+    /// From there to its first variable, past its code and constants.
+    pub data: u64,
     segments: Vec<Segment>,
     relocations: Vec<Relocations>,
     /// The multiples of `alignment` by which it can move; none without KASLR.
@@ -93,6 +95,9 @@ impl Vmlinux {
             })
             .collect::<Option<_>>()?;
         let entry = from_start(elf.ehdr.e_entry)?;
+        let data = (elf.segments().iter())
+            .find(|segment| segment.p_type == PT_LOAD && segment.p_flags & PF_W != 0)
+            .map_or(Some(0), |segment| from_start(segment.p_paddr))?;
 
         // The section headers end the ELF file.
         let headers = u64::from(elf.ehdr.e_shnum) * u64::from(elf.ehdr.e_shentsize);
@@ -110,6 +115,7 @@ impl Vmlinux {
         Some(Self {
             file,
             entry,
+            data,
             segments,
             relocations,
             shifts,

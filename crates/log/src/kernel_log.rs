@@ -23,7 +23,7 @@ pub struct KernelLog {
 }
 
 impl KernelLog {
-    /// `image` is where the kernel was unpacked, and `ram` is all of the guest's RAM.
+    /// `image` holds at least the kernel's variables, and `ram` is all of the guest's RAM.
     pub fn new(image: Range<u64>, ram: Vec<Range<u64>>) -> Self {
         Self {
             layout: Layout { image, ram },

@@ -9,7 +9,7 @@ use std::os::fd::BorrowedFd;
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
-use cokern_boot::{Layout, SEED_SIZE};
+use cokern_boot::{Layout, SEED_SIZE, Vmlinux};
 use cokern_devices::eventfd;
 use cokern_log::{KernelLog, LogFile};
 use cokern_protocol::FATAL_PREFIX;
@@ -60,6 +60,7 @@ impl GuestLog {
     pub fn new(
         ram: File,
         layout: &Layout,
+        vmlinux: Option<&Vmlinux>,
         extents: Vec<Range<u64>>,
         doorbell: EventFd,
         file: LogFile,
@@ -70,7 +71,8 @@ impl GuestLog {
             next_search: Instant::now() + SEARCH_INTERVAL,
             seed_address: Some(cokern_boot::seed_address(layout)),
         });
-        let kernel = KernelLog::new(layout.kernel.clone(), extents);
+        let data = layout.kernel.start + vmlinux.map_or(0, |it| it.data);
+        let kernel = KernelLog::new(data..layout.kernel.end, extents);
         Self {
             kernel,
             ram,

@@ -212,6 +212,7 @@ pub fn launch(spec: &Spec, post: &mut Post<'_>) -> Result<Guest, LaunchError> {
     let log = GuestLog::new(
         ram_file,
         &layout,
+        vmlinux.as_ref(),
         extents.clone(),
         log_doorbell,
         log_file,

@@ -71,6 +71,15 @@ fn each_kind_of_word_moves_even_across_chunks() {
 }
 
 #[test]
+fn its_variables_start_with_the_first_writable_segment() {
+    const FLAGS: usize = 64 + 4;
+    let mut image = image(&[]);
+    assert_eq!(parse(&image).unwrap().data, 0);
+    image[FLAGS..][..4].copy_from_slice(PF_W.as_bytes());
+    assert_eq!(parse(&image).unwrap().data, u64::from(PLACE));
+}
+
+#[test]
 fn of_two_lists_neither_is_inverse() {
     let ram = loaded(&parse(&image(&[&[], &[PLACE]])).unwrap(), 2 << 20).unwrap();
     assert_eq!(ram[PLACE as usize..][..4], *0x7f9f_7f7f_u32.as_bytes());
