@@ -46,7 +46,7 @@ unit-tests: all test-programs
 test: setup unit-tests
 	tests/run quick
 
-slow-test-programs: modules deb
+slow-test-programs: modules deb bench-programs
 	@scripts/install-packages slow-tests
 	@scripts/fetch-debugger
 	@scripts/fetch-clean-debian

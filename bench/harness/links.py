@@ -1,7 +1,8 @@
 """A link between two guests, against the way that programs meet within one."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from . import profile, subjects
 from .comparison import Comparison, Cost, Line
@@ -17,23 +18,29 @@ LINES = [
 ]
 ROWS = [line.row for line in LINES]
 EXCUSED = dict.fromkeys((KVM, XEN), "it has no links; its guests meet through the host, as above")
+PROFILED = (ALONE, GUEST)
+
+
+def sample(site: Site, subject: str, rows: Sequence[str], *, profiled: bool) -> Mapping[str, Any]:
+    stream, marker = site.program("link_stream"), site.program("marker")
+    qemu = ["-plugin", site.program("profile.so")] if profiled else []
+    arguments = [stream, marker if profiled else "", *rows]
+    contents = Contents(["ping", stream, marker])
+    output = subjects.run(site, subject, "link_rows.py", arguments, contents, cpus=3, qemu=qemu)
+    results: Mapping[str, Any] = json.loads(output)
+    return results
 
 
 def measure(site: Site, choice: Choice) -> Iterator[Report]:
-    stream, marker = site.program("link_stream"), site.program("marker")
     names, reasons = subjects.divide(site, choice.subjects, EXCUSED)
-    profiled = [name for name in names if choice.profile and name in (ALONE, GUEST)]
-    results = {}
-    for name in names:
-        qemu = ["-plugin", site.program("profile.so")] if name in profiled else []
-        arguments = [stream, marker if name in profiled else "", *choice.rows]
-        contents = Contents(["ping", stream, marker])
-        output = subjects.run(site, name, "link_rows.py", arguments, contents, cpus=3, qemu=qemu)
-        results[name] = json.loads(output)
-
+    results = {name: sample(site, name, choice.rows, profiled=False) for name in names}
     title = f"One ping or 64 KiB over a link, in {site.unit}"
     comparison = Comparison("links", title, Cost.of_all(results), reasons)
     yield comparison.report([line for line in LINES if line.row in choice.rows])
+
+    # A profile has runs of its own, which are too short for TCP to settle.
+    profiled = [name for name in names if choice.profile and name in PROFILED]
+    results = {name: sample(site, name, choice.rows, profiled=True) for name in profiled}
     # Both guests count as one, since their code is at the same addresses.
     places = dict.fromkeys(profiled, GUEST_PLACES[GUEST])
     yield from profile.reports(site, places, results, choice.rows)

@@ -11,6 +11,8 @@ from .report import Report, Results
 from .site import BenchError, Site
 
 KERNEL_START = 1 << 63
+# A kernel that spends less than this on an operation has no part in it.
+IDLE = 100
 PROGRAMS, OTHER = "programs", "the rest of the kernel"
 SCHEDULER, BLOCK, NET = "scheduler, idle and timers", "block layer and io_uring", "network stack"
 COPIES, VIRTIO = "copying and clearing", "virtio drivers"
@@ -130,5 +132,6 @@ def reports(
             f"{name}: {side}": (functions, results[name][row]["operations"])
             for name in places
             for side, functions in counts[name][row].items()
+            if functions.total() >= IDLE * results[name][row]["operations"]
         }
         yield by_stage(row, columns)

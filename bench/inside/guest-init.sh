@@ -12,8 +12,9 @@ fi
 busybox mount -t proc proc /proc
 busybox mount -t sysfs sysfs /sys
 busybox mount -t devtmpfs dev /dev
-busybox mount -t tmpfs -o huge=never tmp /tmp
-cd /tmp
+# Programs keep the paths that they have on the host, which can be under /tmp.
+busybox mount -t tmpfs -o huge=never scratch /scratch
+cd /scratch
 if [ $$ != 1 ]; then
 	echo ready
 	exec sh -e

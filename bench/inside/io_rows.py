@@ -70,7 +70,7 @@ def fio(bench: Bench, *, direction: str, depth: int) -> Samples:
         # These belong to the last job.
         f"--exec_prerun={bench.marker} --exec_postrun={bench.marker}" if bench.marker else "",
     ]
-    output = bench.machine.ask(f"cd /tmp; {' '.join(command)} >&2; busybox cat fio.json")
+    output = bench.machine.ask(f"{' '.join(command)} >&2; busybox cat fio.json")
     results = [job[direction] for job in json.loads(output[output.index("{") :])["jobs"]]
     return Samples([1e9 / result["iops"] for result in results[1:]], results[-1]["total_ios"])
 

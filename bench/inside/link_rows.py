@@ -30,7 +30,7 @@ class Bench:
     def client(self, command: str) -> str:
         """Its output waits in a file, or whatever reads it would be counted too."""
         mark = self.marker or ":"
-        return self.near.ask(f"{mark}; {command} >/tmp/output; {mark}; busybox cat /tmp/output")
+        return self.near.ask(f"{mark}; {command} >output; {mark}; busybox cat output")
 
     def of_far(self, attribute: str) -> str:
         return self.near.ask(f"busybox cat /sys/kernel/cokern-links/far/{attribute}").strip()
@@ -51,7 +51,7 @@ class Bench:
         if row == "link-tcp":
             return self.send("tcp", address, address)
         if is_local:
-            return self.send("unix", "/tmp/socket", "/tmp/socket")
+            return self.send("unix", "socket", "socket")
         return self.send("vsock", "-1", self.of_far("peer_cid"))
 
 

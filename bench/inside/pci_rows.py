@@ -25,7 +25,7 @@ def interrupts(machine: Machine) -> int:
 
 def read(machine: Machine, depth: str, marker: str) -> dict[str, int]:
     command = [
-        "cd /tmp; fio --thread --output=/dev/null --eta=never --disk_util=0 --name=sample",
+        "fio --thread --output=/dev/null --eta=never --disk_util=0 --name=sample",
         "--filename=/dev/nvme0n1 --direct=1 --bs=4k --rw=randread",
         "--ioengine=io_uring --fixedbufs --registerfiles",
         f"--iodepth={depth} --iodepth_batch_submit={depth} --iodepth_batch_complete_max={depth}",

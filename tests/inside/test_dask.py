@@ -86,6 +86,23 @@ class TestOneCluster:
         wait_until(lambda: len(workers(client).keys() - before) == 1, "a new worker", PATIENCE)
         assert guests().keys() == workers(client).keys()
 
+    def test_a_worker_that_hangs_is_replaced(self, client, monkeypatch):
+        victim, _ = before = list(workers(client))
+        scheduler, address = client.cluster.scheduler, workers(client)[victim]
+        process = client.run(os.getpid, workers=[address])[address]
+        Guest(victim).exec("sh", "-c", f"kill -STOP {process}")
+
+        def is_given_up():
+            client.cluster.sync(scheduler.check_worker_ttl)
+            return victim not in workers(client)
+
+        # Dask would look only every five minutes.
+        with monkeypatch.context() as patch:
+            patch.setattr(scheduler, "worker_ttl", 30)
+            wait_until(is_given_up, "the scheduler to give it up", PATIENCE)
+        wait_until(lambda: len(workers(client).keys() - before) == 1, "a new worker", PATIENCE)
+        wait_until(lambda: guests().keys() == workers(client).keys(), "its guest to end", PATIENCE)
+
     def test_scaling_down_keeps_results(self, client):
         kept = [client.scatter(name, workers=[name]) for name in workers(client)]
         names = list(workers(client))

@@ -133,7 +133,9 @@ class CokernCluster(SpecCluster):
     ) -> None:
         if isinstance(run_options, str):
             raise TypeError('run_options is a list of words, as in ["--kernel", "6.1"]')
-        self._route = Ports(scheduler) if scheduler else Links()
+        ports = Ports(scheduler) if scheduler else None
+        self._route = ports or Links()
+        self._joined = ports.scheduler if ports else None
         self._check_count(n_workers)
         self._run_options = [f"--memory={memory}", f"--cpus={cores}", *run_options]
         self._worker_options = dict(worker_options or {})
@@ -141,7 +143,7 @@ class CokernCluster(SpecCluster):
         self._refused_at = -math.inf
 
         if scheduler:
-            head = {"cls": OthersScheduler, "options": {"address": self._route.scheduler}}
+            head = {"cls": OthersScheduler, "options": {"address": self._joined}}
         else:
             own = {"dashboard": True, "dashboard_address": "127.0.0.1:8787", **LISTENERS}
             head = {"cls": Scheduler, "options": own | dict(scheduler_options or {})}
@@ -182,10 +184,9 @@ class CokernCluster(SpecCluster):
         return f"{self._prefix}-{next(self._numbers)}"
 
     async def _boot(self, name: str) -> Guest:
-        if isinstance(self._route, Links):
-            self._route.scheduler = self.scheduler.listeners[1].contact_address
         options = {"security": self.security, **self._worker_options, "name": name}
         order = {
+            "scheduler": self._joined or self.scheduler.listeners[1].contact_address,
             "secret": vsock.secret,
             "config": dask.config.config,
             "options": options,

@@ -21,13 +21,11 @@ class Links:
     most_workers: float = 1 + MOST_LINKS
 
     def __init__(self) -> None:
-        self.scheduler = ""
         self._guests: set[str] = set()
         # Each has to be up before the next can link to it.
         self._turn = asyncio.Lock()
 
     async def boot(self, name: str, options: Sequence[str], order: dict[str, Any]) -> Guest:
-        order = order | {"scheduler": self.scheduler}
         async with self._turn:
             self._guests &= await running_guests()
             while True:
@@ -73,6 +71,6 @@ class Ports:
             port = probe.getsockname()[1]
         contact = f"{self._protocol}://{self._host}:{port}"
         own = {"host": "0.0.0.0", "port": port, "contact_address": contact}
-        order = order | {"scheduler": self.scheduler, "options": order["options"] | own}
+        order = order | {"options": order["options"] | own}
         network = ["--net=nat", f"--publish={self._host}:{port}:{port}"]
         return await Guest.boot(name, [*options, *network], order)
