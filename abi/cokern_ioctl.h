@@ -11,7 +11,7 @@
 #include "cokern_share.h"
 
 #define COKERN_DEVICE_NAME	"cokern-control"
-#define COKERN_IOCTL_VERSION	1
+#define COKERN_IOCTL_VERSION	2
 
 /* RAM is lent in aligned blocks of this size. */
 #define COKERN_BLOCK_SIZE	0x200000
