@@ -54,10 +54,13 @@ void cokern_region_ring(struct cokern_region *region, u64 offset)
 	seats = xchg(&seat->hall->sleepers[line], 0);
 	for (others = seats & ~BIT_ULL(seat->index); others; others &= others - 1)
 		cokern_seat_ring(seat, __ffs64(others), line);
-	preempt_enable();
-	/* Its lock sleeps under PREEMPT_RT. */
+	/* There the queue's lock sleeps. */
+	if (IS_ENABLED(CONFIG_PREEMPT_RT))
+		preempt_enable();
 	if (seats & BIT_ULL(seat->index))
 		wake_up_all(&region->lines[line]);
+	if (!IS_ENABLED(CONFIG_PREEMPT_RT))
+		preempt_enable();
 }
 EXPORT_SYMBOL_GPL(cokern_region_ring);
 
