@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use cokern_progress::Step;
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
 use crate::cache::{Cache, Key};
 use crate::{Kernel, Result, files};
@@ -30,6 +31,8 @@ pub struct Error(PathBuf, &'static str, String);
 struct Unpacker {
     program: &'static str,
     packed: Take<File>,
+    /// The kernel's own unpacker has no more room than this, and the image may be hostile.
+    most: u64,
 }
 
 impl Unpacker {
@@ -37,6 +40,12 @@ impl Unpacker {
         let mut command = Command::new(self.program);
         command.arg("-dc").stdout(output.try_clone()?);
         let mut child = (command.stdin(Stdio::piped()).stderr(Stdio::piped())).spawn()?;
+        let (current, maximum) = (Some(self.most), Some(self.most));
+        prlimit(
+            Some(Pid::from_child(&child)),
+            Resource::Fsize,
+            Rlimit { current, maximum },
+        )?;
         // If it stops reading, its own complaint says why.
         let _ = (child.stdin.take()).map(|mut input| io::copy(&mut self.packed, &mut input));
         child.wait_with_output()
@@ -80,6 +89,7 @@ impl Kernel {
             .find(|(magic, program, _)| first.starts_with(magic) && files::is_program(program));
         Ok(kind.map(|(_, program, added)| Unpacker {
             program,
+            most: image.header.init_size.into(),
             packed: file.take(image.header.payload_length.saturating_sub(added).into()),
         }))
     }
@@ -88,6 +98,7 @@ impl Kernel {
         let program = unpacker.program;
         let complaint = match unpacker.run(output) {
             Ok(done) if done.status.success() => return Ok(()),
+            Ok(done) if done.stderr.is_empty() => done.status.to_string(),
             Ok(done) => String::from_utf8_lossy(&done.stderr).trim().to_owned(),
             Err(cause) => cause.to_string(),
         };
@@ -129,6 +140,18 @@ mod tests {
             let cut = kernel(&scratch, "cut", &packed[..packed.len() - 8]);
             assert_refused(cut.unpacked(&scratch.cache()), program);
         }
+    }
+
+    #[test]
+    fn nothing_unpacks_to_more_than_the_image_declares() {
+        let scratch = Scratch::new();
+        // zstd would only seek past zeros.
+        let plain = File::open(scratch.write("plain", vec![1; 8 << 20])).unwrap();
+        let packed = Command::new("zstd").stdin(plain).output().unwrap().stdout;
+        let bomb = kernel(&scratch, "bomb", &[packed, vec![0; 4]].concat());
+        let output = File::create(scratch.write("output", "")).unwrap();
+        assert_refused(bomb.unpack_into(&output), "zstd");
+        assert_eq!(output.metadata().unwrap().len(), 1 << 20);
     }
 
     #[test]
