@@ -1,13 +1,14 @@
 # The benchmarks. ON=host measures this machine, and ROWS chooses some.
 
 ON = lab
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 BENCH_CFLAGS = -O2 -Wall -Werror
 BENCH_STATIC = $(CC) $(BENCH_CFLAGS) -Wextra -D_GNU_SOURCE -static
 
 .PHONY: bench bench-programs
 
 bench: setup all bench-programs
-	bench/run --on=$(ON) $(ROWS)
+	$(if $(filter host,$(ON)),$(AS_ROOT) bench/run,bench/run --profile) --on=$(ON) $(ROWS)
 
 bench-programs: modules $(addprefix build/bench/,kernel_ops link_stream memory_load marker inject_once.so profile.so)
 	@scripts/install-packages bench

@@ -98,7 +98,7 @@ SLOW = [
     Group("slow-packages", "packages", lab=None, marks="slow"),
     Group("slow-daily", "up images restarts", "--memory 2G --cpus 4 --kernel 6.1", marks="slow"),
     Group("slow-latency", "latency", "--memory 6G", marks="slow"),
-    Group("slow-bench", "bench", "--memory 2G --cpus 3", marks="slow"),
+    Group("slow-bench", "bench", "--memory 3G --cpus 3", marks="slow"),
     Group("slow-nodes", "nodes", TWO_SOCKETS, marks="slow"),
     Group("slow-debugger", "debugger", lab=None, marks="slow"),
     Group("slow-placement", "cores memory kernels", SIBLINGS, marks="slow"),

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Self
 
 from .report import Plot, Report, Results, verdict
-from .subjects import GUEST, SUBJECTS
+from .subjects import FAILED, GUEST, SUBJECTS
 
 EMPTY = "-"
 
@@ -16,12 +16,17 @@ class Cost:
     median: float
     # As a part of the median.
     spread: float
-    samples: Sequence[float] = ()
+    samples: Sequence[float]
 
     @classmethod
     def of(cls, samples: Sequence[float]) -> Self:
         median = statistics.median(samples)
         return cls(median, (max(samples) - min(samples)) / median, samples)
+
+    @classmethod
+    def by_quartiles(cls, samples: Sequence[float]) -> Self:
+        low, median, high = statistics.quantiles(samples, method="inclusive")
+        return cls(median, (high - low) / median, samples)
 
     @classmethod
     def of_all(cls, results: Results) -> dict[str, dict[str, Self]]:
@@ -57,6 +62,7 @@ class Comparison:
     def report(self, lines: Sequence[Line]) -> Report:
         heading = ["row", "against", "its cost", *SUBJECTS, "spread", "at most", "", "papers"]
         report = Report(self.name, self.title, [heading], {})
+        report.failed = [name for name, reason in self.reasons.items() if reason == FAILED]
         ratios = [self._add(report, line) for line in lines]
         used = [column for column in zip(*report.table, strict=True) if any(column[1:])]
         report.table = [list(line) for line in zip(*used, strict=True)]

@@ -26,10 +26,7 @@ def count(site: Site, _: Choice) -> Iterator[Report]:
     report = Report("guard-exits", title, [["APIC", "exits", "causes", "target", ""]], {})
     contents = Contents(files={"/kernel_ops": site.program("kernel_ops")})
     for apic, place in sites(site).items():
-        lab = [f"--apic={apic}"]
-        output = subjects.run(
-            place, GUARDED, "exits.py", [str(SECONDS)], contents, lab=lab, counted=False
-        )
+        output = subjects.run(place, GUARDED, "exits.py", [str(SECONDS)], contents, counted=False)
         report.figures[apic] = exits = json.loads(output)
         causes = ", ".join(f"{cause} {number:,}" for cause, number in exits.items())
         judgement = ["", ""] if apic == XAPIC else ["none", verdict(not exits)]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from typing import Any
 
 from . import profile, subjects
 from .comparison import Comparison, Cost, Line
@@ -29,17 +30,16 @@ PROFILED = (GUEST, KVM)
 def measure(site: Site, choice: Choice) -> Iterator[Report]:
     marker, memcached = site.program("marker"), site.program("peers/usr/bin/memcached")
     contents = Contents(["fio", "iperf3", marker, memcached])
-    names, reasons = subjects.divide(site, choice.subjects)
-    profiled = [name for name in names if choice.profile and name in PROFILED]
-    results = {}
-    for name in names:
+    profiled = PROFILED if choice.profile else ()
+
+    def sample(name: str) -> Any:
         qemu = ["-plugin", site.program("profile.so")] if name in profiled else []
         arguments = [marker if name in profiled else "", *choice.rows]
-        output = subjects.run(site, name, "io_rows.py", arguments, contents, qemu=qemu)
-        results[name] = json.loads(output)
+        return json.loads(subjects.run(site, name, "io_rows.py", arguments, contents, qemu=qemu))
 
+    results, reasons = subjects.each(site, choice.subjects, sample)
     title = f"One ping, 64 KiB of TCP, 4 KiB of disk or one request, in {site.unit}"
     lines = [line for line in LINES if line.row in choice.rows]
     yield Comparison("io", title, Cost.of_all(results), reasons).report(lines)
-    places = {name: GUEST_PLACES[name] for name in profiled}
+    places = {name: GUEST_PLACES[name] for name in profiled if name in results}
     yield from profile.reports(site, places, results, choice.rows)

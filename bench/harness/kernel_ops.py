@@ -1,6 +1,5 @@
 """Kernel operations under each subject, as ratios to the same kernel booted alone."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -34,26 +33,23 @@ def sample(site: Site, subject: str, chosen: Sequence[str]) -> dict[str, Cost]:
     contents = Contents(["env", "setarch"], {"/kernel_ops": program})
     machine = {"cpus": 1, "memory": "512M"} if subject == ALONE else {}
     output = subjects.run(site, subject, "on_subject.py", command, contents, **machine)
-    return {
-        it["name"]: Cost(it["median"], (it["high_quartile"] - it["low_quartile"]) / it["median"])
-        for it in map(json.loads, output.splitlines())
-    }
+    lines = map(str.split, output.splitlines())
+    return {row: Cost.by_quartiles([float(it) for it in costs]) for row, *costs in lines}
 
 
 def measure(site: Site, choice: Choice) -> Iterator[Report]:
-    names, reasons = subjects.divide(site, choice.subjects)
-    costs = {name: sample(site, name, choice.rows) for name in names}
-    # With the lab's xAPIC every timer and every EOI exits to the guard.
-    judged = [GUEST] if site.is_lab else [GUEST, GUARDED]
+    costs, reasons = subjects.each(site, choice.subjects, lambda it: sample(site, it, choice.rows))
     title = f"Kernel operations, in {site.unit}"
-    comparison = Comparison("kernel-ops", title, costs, reasons, judged)
+    comparison = Comparison("kernel-ops", title, costs, reasons, [GUEST, GUARDED])
     yield comparison.report([Line(row, ALONE, TARGET) for row in choice.rows])
 
 
 def measure_with_x2apic(site: Site, choice: Choice) -> Iterator[Report]:
     excused = dict.fromkeys((GUEST, KVM, XEN), "this lab is slow, and the table above has them")
-    names, reasons = subjects.divide(site, choice.subjects, excused)
-    costs = {name: sample(replace(site, apic=X2APIC), name, X2APIC_ROWS) for name in names}
+    lab = replace(site, apic=X2APIC)
+    costs, reasons = subjects.each(
+        lab, choice.subjects, lambda it: sample(lab, it, X2APIC_ROWS), excused
+    )
     title = f"Kernel operations with x2APIC, in {site.unit}"
     comparison = Comparison(X2APIC_ROW, title, costs, reasons, [GUARDED])
     yield comparison.report([Line(row, ALONE, TARGET) for row in X2APIC_ROWS])

@@ -1,7 +1,7 @@
 """A link between two guests, against the way that programs meet within one."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from . import profile, subjects
@@ -21,25 +21,25 @@ EXCUSED = dict.fromkeys((KVM, XEN), "it has no links; its guests meet through th
 PROFILED = (ALONE, GUEST)
 
 
-def sample(site: Site, subject: str, rows: Sequence[str], *, profiled: bool) -> Mapping[str, Any]:
+def sample(site: Site, subject: str, rows: Sequence[str], *, profiled: bool = False) -> Any:
     stream, marker = site.program("link_stream"), site.program("marker")
     qemu = ["-plugin", site.program("profile.so")] if profiled else []
     arguments = [stream, marker if profiled else "", *rows]
     contents = Contents(["ping", stream, marker])
     output = subjects.run(site, subject, "link_rows.py", arguments, contents, cpus=3, qemu=qemu)
-    results: Mapping[str, Any] = json.loads(output)
-    return results
+    return json.loads(output)
 
 
 def measure(site: Site, choice: Choice) -> Iterator[Report]:
-    names, reasons = subjects.divide(site, choice.subjects, EXCUSED)
-    results = {name: sample(site, name, choice.rows, profiled=False) for name in names}
+    results, reasons = subjects.each(
+        site, choice.subjects, lambda it: sample(site, it, choice.rows), EXCUSED
+    )
     title = f"One ping or 64 KiB over a link, in {site.unit}"
     comparison = Comparison("links", title, Cost.of_all(results), reasons)
     yield comparison.report([line for line in LINES if line.row in choice.rows])
 
     # A profile has runs of its own, which are too short for TCP to settle.
-    profiled = [name for name in names if choice.profile and name in PROFILED]
+    profiled = [name for name in results if choice.profile and name in PROFILED]
     results = {name: sample(site, name, choice.rows, profiled=True) for name in profiled}
     # Both guests count as one, since their code is at the same addresses.
     places = dict.fromkeys(profiled, GUEST_PLACES[GUEST])

@@ -36,6 +36,15 @@ class Suite:
     rows: Sequence[str] = ()
     # It needs the emulator's devices or counts, or would disturb a real machine's tracing.
     lab_only: bool = False
+    # What a physical machine must have for it.
+    cores: int = 2
+    gib: int = 1
+
+    def reports(self, site: Site, choice: Choice) -> Iterator[Report]:
+        if site.has(self.cores, self.gib):
+            return self.measure(site.within(self.name), choice)
+        note = f"No figure: it takes {self.cores} cores and {self.gib} GiB of free RAM."
+        return iter([Report(self.name, self.name, [["row"]], {}, notes=[note])])
 
 
 def suites(site: Site) -> list[Suite]:
@@ -44,12 +53,12 @@ def suites(site: Site) -> list[Suite]:
         Suite("kernel-ops", kernel_ops.measure, kernel_ops.rows(site)),
         Suite("workloads", workloads.measure, workloads.ROWS),
         Suite("io", io.measure, io.ROWS),
-        Suite("links", links.measure, links.ROWS),
-        Suite("trips-across-kernels", trips.across_kernels),
+        Suite("links", links.measure, links.ROWS, cores=3, gib=2),
+        Suite("trips-across-kernels", trips.across_kernels, cores=3, gib=2),
         Suite("neighbours", neighbours.measure, neighbours.ROWS),
-        Suite("scaling", scaling.measure),
+        Suite("scaling", scaling.measure, gib=3),
         Suite("start-up", start_up.measure),
-        Suite("start-up-by-size", start_up.measure_by_size),
+        Suite("start-up-by-size", start_up.measure_by_size, gib=6),
         Suite("idle", idle.measure),
         Suite("guard-exits", guard_exits.count),
         Suite("guard-exit-cost", guard_exits.cost, lab_only=True),
@@ -84,10 +93,11 @@ def run(site: Site, chosen: Sequence[tuple[Suite, Choice]]) -> int:
     for suite, choice in chosen:
         print(f"bench: {suite.name}", file=sys.stderr)
         try:
-            for report in suite.measure(site.within(suite.name), choice):
+            for report in suite.reports(site, choice):
                 print(f"\n{report}", flush=True)
                 results.keep(site, report)
                 misses += report.misses
+                failures += [f"{suite.name}: {name} failed, as above" for name in report.failed]
         except BenchError as error:
             failures.append(f"{suite.name}: {error}")
     path = page.write(results.gather(site), site.folder / "docs")

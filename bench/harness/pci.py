@@ -54,15 +54,16 @@ def cost(runs: Sequence[Run]) -> Cost:
 
 
 def measure(site: Site, choice: Choice) -> Iterator[Report]:
-    names, reasons = subjects.divide(site, choice.subjects, EXCUSED)
-    results = {name: sample(site, name, choice.rows) for name in names}
+    results, reasons = subjects.each(
+        site, choice.subjects, lambda it: sample(site, it, choice.rows), EXCUSED
+    )
     costs = {name: {row: cost(it) for row, it in rows.items()} for name, rows in results.items()}
     comparison = Comparison("pci", "4 KiB from an NVMe, in busy instructions", costs, reasons)
     yield comparison.report([Line(row, ALONE, ROWS[row][1]) for row in choice.rows])
 
     heading = ["row", "subject", "reads an interrupt", "the host's instructions for each"]
     report = Report("pci-relay", "Relaying its interrupts", [heading], {})
-    for name in (name for name in names if name != ALONE):
+    for name in (name for name in results if name != ALONE):
         for row, runs in results[name].items():
             batch = statistics.median(run.reads / run.interrupts for run in runs)
             relay = statistics.median(run.instructions("host") / run.interrupts for run in runs)

@@ -35,6 +35,8 @@ class Report:
     # Everything that was measured, for the JSON file.
     figures: dict[str, object]
     misses: list[str] = field(default_factory=list)
+    # The subjects whose runs failed.
+    failed: list[str] = field(default_factory=list)
     # Why cells are empty.
     notes: list[str] = field(default_factory=list)
     plot: Plot | None = None

@@ -1,8 +1,9 @@
-"""Keeps the last report of each name, so that runs of different rows add up to one JSON file."""
+"""Keeps the last report of each name, so that runs of different suites add up to one JSON file."""
 
 import json
 from dataclasses import asdict
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from .report import Report
@@ -10,6 +11,7 @@ from .site import Command, Site, output_of
 from .trips import cpu_model
 
 FORMAT_VERSION = 1
+GOVERNOR = Path("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor")
 PROGRAMS = ["qemu-system-x86_64", "fio", "iperf3", "gcc", "xz"]
 PACKAGES = ["bzip2", "libmemcached-tools", "perl-base", "rt-tests"]
 COUNTS = (
@@ -39,6 +41,9 @@ def versions(site: Site) -> dict[str, str]:
     found |= dict(line.split() for line in output_of(["dpkg-query", "-W", *PACKAGES]).splitlines())
     (xen,) = site.program("peers").glob("boot/xen-*.config")
     found["xen"] = xen.read_text().splitlines()[2].strip("# ")
+    # A guest keeps the clock speed that the host last asked for.
+    if not site.is_lab and GOVERNOR.exists():
+        found["governor"] = GOVERNOR.read_text().strip()
     return found | {"linux": site.release, "compiled": site.program("libsodium").resolve().name}
 
 

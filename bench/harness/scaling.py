@@ -1,8 +1,8 @@
 """Kernel-heavy work on several CPUs: under one kernel, or under a kernel for each."""
 
 import json
-import os
 from collections.abc import Iterator
+from typing import Any
 
 from . import subjects
 from .comparison import Comparison, Cost, Line
@@ -16,15 +16,16 @@ EXCUSED = dict.fromkeys((KVM, XEN), "this compares one kernel with several, and 
 
 
 def measure(site: Site, choice: Choice) -> Iterator[Report]:
-    names, reasons = subjects.divide(site, choice.subjects, EXCUSED)
-    counts = [it for it in COUNTS if site.is_lab or it < len(os.sched_getaffinity(0))]
+    counts = [it for it in COUNTS if site.has(1 + it, 0)]
     arguments, contents = [str(count) for count in counts], Contents(["hackbench"])
     machine = {"cpus": 1 + max(COUNTS), "memory": "3G"}
-    outputs = {
-        name: subjects.run(site, name, "scaling_rows.py", arguments, contents, **machine)
-        for name in names
-    }
-    results = {name: json.loads(output) for name, output in outputs.items()}
+
+    def sample(name: str) -> Any:
+        return json.loads(
+            subjects.run(site, name, "scaling_rows.py", arguments, contents, **machine)
+        )
+
+    results, reasons = subjects.each(site, choice.subjects, sample, EXCUSED)
     title = f"hackbench with a group for each CPU: a message, in {site.unit}"
     comparison = Comparison("scaling", title, Cost.of_all(results), reasons)
     report = comparison.report([Line(f"on-{count}", ALONE) for count in counts])

@@ -15,7 +15,11 @@ XAPIC, X2APIC = "xapic", "x2apic"
 TIMEOUT_SECONDS = {XAPIC: 3600, X2APIC: 7200}
 # However the command ends, its processes, guests, interfaces and files end with it.
 APART = ["unshare", "--net", "--pid", "--mount-proc", "--kill-child", "sh", "-ec"]
-APART += ['mount -t tmpfs run /run; mount -t sysfs sys /sys; ip link set lo up; "$@"', "sh"]
+MOUNTS = "mount -t tmpfs run /run; mount -t tmpfs shm /dev/shm; mount -t sysfs sys /sys"
+APART += [f'{MOUNTS}; ip link set lo up; "$@"', "sh"]
+# No namespace holds these.
+RAM_DISKS = Path("/sys/module/brd")
+REGIONS = [f"cokern-bench-{name}" for name in ("host", "guest", "modules")]
 
 Command = Sequence[str | Path]
 
@@ -36,6 +40,13 @@ def output_of(command: Command, folder: Path | None = None) -> str:
     if done.returncode:
         raise BenchError(f"`{shlex.join(words)}` ended with status {done.returncode}")
     return done.stdout
+
+
+def cores() -> list[int]:
+    """A thread of each core that this process may use. Two of one core would share its caches."""
+    siblings = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings"
+    threads = sorted(os.sched_getaffinity(0), reverse=True)
+    return sorted({Path(siblings.format(cpu)).read_text(): cpu for cpu in threads}.values())
 
 
 @dataclass(frozen=True)
@@ -75,8 +86,19 @@ class Site:
         return replace(self, folder=self.folder / name)
 
     def can_guard(self) -> bool:
+        if self.is_lab:
+            return True
         check: Command = [self.prefix / "bin/cokern", "check", "--json"]
-        return self.is_lab or bool(json.loads(output_of(check))["guard"])
+        try:
+            return bool(json.loads(output_of(check))["guard"])
+        except BenchError as error:
+            raise BenchError("this machine cannot run guests; `cokern check` says why") from error
+
+    def has(self, least_cores: int, least_gib: int) -> bool:
+        available_kib = Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]
+        return self.is_lab or (
+            len(cores()) >= least_cores and int(available_kib) >> 20 >= least_gib
+        )
 
     def run(
         self,
@@ -91,18 +113,30 @@ class Site:
         """By default a lab has room for a host and one guest."""
         self.folder.mkdir(parents=True, exist_ok=True)
         if not self.is_lab:
-            path = f"PATH={self.prefix / 'bin'}:/usr/sbin:/sbin:{os.environ['PATH']}"
-            limit = ["timeout", "--foreground", "--signal=KILL", str(TIMEOUT_SECONDS[XAPIC])]
-            return output_of(("env", path, *limit, *APART, *command), self.folder)
+            return self._run_here(command)
         options = [
             f"--kernel={self.kernel}",
             f"--cpus={cpus}",
             f"--memory={memory}",
             f"--timeout={TIMEOUT_SECONDS[self.apic]}",
+            f"--apic={self.apic}",
             *(["--icount"] if counted else []),
-            *([f"--apic={X2APIC}"] if self.apic == X2APIC else []),
             *lab,
             *(f"--qemu-arg={argument}" for argument in qemu),
         ]
         cokern = self.prefix / "bin/cokern"
-        return output_of([cokern, "lab", *options, "--", "env", "COUNTED=1", *command], self.folder)
+        env = ["env", "COUNTED=1"] if counted else []
+        return output_of([cokern, "lab", *options, "--", *env, *command], self.folder)
+
+    def _run_here(self, command: Command) -> str:
+        programs = f"{self.prefix / 'bin'}:/usr/sbin:/sbin:{os.environ['PATH']}"
+        env = ["env", f"PATH={programs}"]
+        limit = ["timeout", "--foreground", "--signal=KILL", str(TIMEOUT_SECONDS[XAPIC])]
+        had_ram_disks = RAM_DISKS.exists()
+        try:
+            return output_of((*env, *limit, *APART, *command), self.folder)
+        finally:
+            if RAM_DISKS.exists() and not had_ram_disks:
+                output_of([*env, "modprobe", "--remove", "--wait=10000", "brd"])
+            if left := [name for name in REGIONS if Path("/dev/cokern", name).exists()]:
+                output_of([*env, "cokern", "shm", "rm", *left])

@@ -17,9 +17,13 @@ STEEPEST = 1.25
 
 
 def measure(site: Site, choice: Choice) -> Iterator[Report]:
-    names, reasons = subjects.divide(site, choice.subjects, {ALONE: "it has nothing to start"})
-    outputs = {it: subjects.run(site, it, "start_rows.py", ["512"], Contents()) for it in names}
-    costs = {name: {"start-up": Cost.of(json.loads(it)["512"])} for name, it in outputs.items()}
+    def sample(name: str) -> dict[str, Cost]:
+        output = subjects.run(site, name, "start_rows.py", ["512"], Contents())
+        return {"start-up": Cost.of(json.loads(output)["512"])}
+
+    costs, reasons = subjects.each(
+        site, choice.subjects, sample, {ALONE: "it has nothing to start"}
+    )
     comparison = Comparison("start-up", f"From start to finish, in {site.unit}", costs, reasons)
     report = comparison.report([Line("start-up", KVM, 1)])
     report.plot = None

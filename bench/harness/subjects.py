@@ -2,11 +2,11 @@
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from . import userland
-from .site import INSIDE, Command, Site
+from .site import INSIDE, BenchError, Command, Site
 
 ALONE, GUEST, GUARDED, KVM, XEN = SUBJECTS = ("alone", "guest", "guarded", "kvm", "xen")
 # In qemu/profile.c's terms. It cannot tell Xen's parts from each other.
@@ -15,12 +15,18 @@ DRIVERS = {
     KVM: ("virtio_pci", "virtio_console", "virtio_net", "virtio_blk"),
     XEN: ("xen-netfront", "xen-blkfront"),
 }
+FAILED = "its run failed"
+
+Sampled = TypeVar("Sampled")
 
 
-def divide(
-    site: Site, chosen: Sequence[str], excused: Mapping[str, str] | None = None
-) -> tuple[list[str], dict[str, str]]:
-    """Those to measure, and why each of the others is not."""
+def each(
+    site: Site,
+    chosen: Sequence[str],
+    sample: Callable[[str], Sampled],
+    excused: Mapping[str, str] | None = None,
+) -> tuple[dict[str, Sampled], dict[str, str]]:
+    """What `sample` gives for each subject that can be measured, and why the others cannot."""
     reasons = {name: "it was not asked for" for name in SUBJECTS if name not in chosen}
     if not site.is_lab:
         reasons[XEN] = "it would take a reboot"
@@ -29,7 +35,14 @@ def divide(
     if not site.can_guard():
         reasons[GUARDED] = "this machine cannot run the guard; see `cokern check`"
     reasons |= excused or {}
-    return [name for name in SUBJECTS if name not in reasons], reasons
+    results = {}
+    for name in [name for name in SUBJECTS if name not in reasons]:
+        try:
+            results[name] = sample(name)
+        except BenchError as error:
+            print(f"bench: {error}", file=sys.stderr)
+            reasons[name] = FAILED
+    return results, reasons
 
 
 def run(

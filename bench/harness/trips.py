@@ -1,6 +1,5 @@
 """Round trips through libcokern and regions: on this machine's cores, and across kernels."""
 
-import os
 import statistics
 import subprocess
 import tempfile
@@ -9,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from .comparison import Cost
 from .report import Choice, Plot, Report, verdict
-from .site import INSIDE, BenchError, Site
+from .site import INSIDE, BenchError, Site, cores
 
 SIZES = [4**power for power in range(11)]
 CORE_ROUNDS = 31
@@ -55,8 +55,7 @@ def add(costs: Costs, case: str, cost: str) -> None:
 
 
 def spread(values: Sequence[float]) -> str:
-    low, median, high = statistics.quantiles(values, method="inclusive")
-    return f"{(high - low) / median:.1%}"
+    return f"{Cost.by_quartiles(values).spread:.1%}"
 
 
 def figures(costs: Costs) -> dict[str, object]:
@@ -79,16 +78,6 @@ def cpu_model() -> str:
     return Path("/proc/cpuinfo").read_text().partition("model name\t: ")[2].splitlines()[0]
 
 
-def two_cores() -> tuple[int, int]:
-    """Two threads of one core share their caches, so no line would have to move."""
-    first, *rest = sorted(os.sched_getaffinity(0))
-    siblings = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings"
-    for cpu in rest:
-        if Path(siblings.format(cpu)).read_text() != Path(siblings.format(first)).read_text():
-            return first, cpu
-    raise BenchError("the row trips-on-cores needs two cores; name the other rows")
-
-
 def round_on_cores(program: Path, cases: Sequence[Case]) -> list[str]:
     """Each round has new pages, since a line's cost depends on its address."""
     arguments = [case.argument(5000) for case in cases]
@@ -101,7 +90,7 @@ def round_on_cores(program: Path, cases: Sequence[Case]) -> list[str]:
                 stdout=subprocess.PIPE,
                 text=True,
             )
-            for cpu, side in zip(two_cores(), ("ask", "answer"), strict=True)
+            for cpu, side in zip(cores()[:2], ("ask", "answer"), strict=True)
         ]
         try:
             outputs = [end.communicate(timeout=CORE_TIMEOUT_SECONDS)[0] for end in ends]
@@ -116,6 +105,8 @@ def round_on_cores(program: Path, cases: Sequence[Case]) -> list[str]:
 
 
 def on_cores(site: Site, _: Choice) -> Iterator[Report]:
+    if len(cores()) < 2:
+        raise BenchError("the row trips-on-cores needs two cores; name the other rows")
     kinds = ("channel", "zero-copy", "iceoryx2", "unix")
     costs: Costs = defaultdict(list)
     for _round in range(CORE_ROUNDS):
@@ -162,7 +153,7 @@ def across_kernels(site: Site, _: Choice) -> Iterator[Report]:
     heading = ["way", *(cell for name in columns for cell in (name, "spread"))]
     title = f"A round trip to a guest, in {site.unit}, by who asks"
     report = Report("trips-across-kernels", title, [heading], {})
-    report.notes.append("Empty: modules have no channels.")
+    report.notes.append("Modules have no channels, and are measured only on the lab's kernels.")
     for case in [*ACROSS, CHANNEL]:
         cells = [str(case)]
         for costs in columns.values():

@@ -51,7 +51,7 @@ def fill(root: Path, contents: Contents, drivers: Sequence[Path]) -> None:
     programs = [locate(program) for program in ("busybox", "dash", *contents.programs)]
     files: dict[str | Path, Path] = {"/bin/sh": locate("dash"), "/init": INSIDE / "guest-init.sh"}
     files |= {path: path for program in programs for path in (program, *libraries(program))}
-    for folder in ("dev", "modules", "proc", "scratch", "sys", "tmp"):
+    for folder in ("bench-scratch", "dev", "modules", "proc", "sys", "tmp"):
         (root / folder).mkdir()
     for place, path in {**files, **contents.files}.items():
         copy = root / Path(place).relative_to("/")

@@ -36,7 +36,6 @@ def contents(site: Site) -> Contents:
 
 
 def measure(site: Site, choice: Choice) -> Iterator[Report]:
-    names, reasons = subjects.divide(site, choice.subjects)
     packed = contents(site)
 
     def sample(name: str) -> Results:
@@ -53,6 +52,6 @@ def measure(site: Site, choice: Choice) -> Iterator[Report]:
         )
         return {row: result for output in outputs for row, result in json.loads(output).items()}
 
-    costs = Cost.of_all({name: sample(name) for name in names})
-    comparison = Comparison("workloads", f"One run, in {site.unit}", costs, reasons)
+    results, reasons = subjects.each(site, choice.subjects, sample)
+    comparison = Comparison("workloads", f"One run, in {site.unit}", Cost.of_all(results), reasons)
     yield comparison.report([line for line in LINES if line.row in choice.rows])

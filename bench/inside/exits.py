@@ -18,9 +18,7 @@ def exits() -> Counter[str]:
 
 machine = machines.guest(sys.argv[1], ["--name=worker"])
 # Asking the host for entropy, or ringing it for a line of the log, is I/O.
-machine.ask(
-    "(cd /sys/bus/virtio/drivers/virtio_rng; echo virtio* >unbind); busybox dmesg -n 1"
-)
+machine.ask("(cd /sys/bus/virtio/drivers/virtio_rng; echo virtio* >unbind); busybox dmesg -n 1")
 machine.ask(f"while /kernel_ops {WORK}; do :; done >/dev/null &")
 machine.settle()
 before = exits()

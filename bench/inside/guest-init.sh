@@ -13,8 +13,8 @@ busybox mount -t proc proc /proc
 busybox mount -t sysfs sysfs /sys
 busybox mount -t devtmpfs dev /dev
 # Programs keep the paths that they have on the host, which can be under /tmp.
-busybox mount -t tmpfs -o huge=never scratch /scratch
-cd /scratch
+busybox mount -t tmpfs -o huge=never scratch /bench-scratch
+cd /bench-scratch
 if [ $$ != 1 ]; then
 	echo ready
 	exec sh -e

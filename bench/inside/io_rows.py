@@ -4,7 +4,6 @@
 MARKER is a program that runs before and after a part of each row, for a profile, or else is empty.
 """
 
-import contextlib
 import json
 import os
 import re
@@ -14,12 +13,12 @@ from dataclasses import dataclass
 from functools import partial
 
 import machines
-from samples import Samples, ping_command, ping_samples, print_results
-from shell import BRIDGE, HOST_CPU, Machine, host
+from samples import Samples, fio_command, ping_command, ping_samples, print_results
+from shell import BRIDGE, COUNTED, HOST_CPU, Machine, host
 
 # After one more, which warms up.
 SAMPLES = 3
-TCP_BYTES = 448 << 20
+TCP_LENGTH = "--bytes 448M" if COUNTED else "--time 2"
 TCP_INTERVAL = 0.1
 TCP_UNIT = 64 << 10
 DISK_MIB = 16
@@ -48,23 +47,22 @@ def tcp(bench: Bench, *, outside: bool, reverse: bool = False) -> Samples:
     """The samples are the receiver's intervals, but for the first and the last."""
     command = [
         "ip netns exec outside" if outside else "",
-        f"iperf3 --client {bench.address} --bytes {TCP_BYTES} --interval {TCP_INTERVAL} --json",
+        f"iperf3 --client {bench.address} {TCP_LENGTH} --interval {TCP_INTERVAL} --json",
         "--reverse" if reverse else "--get-server-output",
     ]
     report = json.loads(bench.client(" ".join(command)))
     receiver = report if reverse else report["server_output_json"]
     sums = [interval["sum"] for interval in receiver["intervals"]]
-    costs = [part["seconds"] * 1e9 * TCP_UNIT / part["bytes"] for part in sums[1:-1]]
+    # An interval with no bytes is a wait for a retransmission, and no work.
+    busy = [part for part in sums[1:-1] if part["bytes"]]
+    costs = [part["seconds"] * 1e9 * TCP_UNIT / part["bytes"] for part in busy]
     return Samples(costs, sum(part["bytes"] for part in sums) / TCP_UNIT)
 
 
 def fio(bench: Bench, *, direction: str, depth: int) -> Samples:
     command = [
-        "fio --thread --output-format=json --output=fio.json --eta=never --disk_util=0",
-        f"--filename={bench.disk} --direct=1 --bs=4k --rw=rand{direction}",
-        "--ioengine=io_uring --fixedbufs --registerfiles",
-        f"--iodepth={depth} --iodepth_batch_submit={depth} --iodepth_batch_complete_max={depth}",
-        "--gtod_reduce=1 --clocksource=clock_gettime --norandommap --scramble_buffers=0",
+        fio_command(bench.disk, direction, depth),
+        "--output-format=json --output=fio.json",
         f"--time_based --runtime={DISK_MILLISECONDS}ms --stonewall",
         *["--name=sample"] * (1 + SAMPLES),
         # These belong to the last job.
@@ -138,12 +136,13 @@ def start(subject: str, marker: str, *, net: bool, disk: bool) -> Bench:
 def main() -> None:
     subject, marker, *rows = sys.argv[1:]
     net, disk = (any(row in kind for row in rows) for kind in (NET_ROWS, DISK_ROWS))
-    with machines.ram_disks(1, DISK_MIB) if disk else contextlib.nullcontext():
-        bench = start(subject, marker, net=net, disk=disk)
-        results = {row: (NET_ROWS | DISK_ROWS)[row](bench) for row in rows}
-        if marker:
-            bench.machine.save_symbols()
-        bench.machine.end()
+    if disk:
+        machines.make_ram_disks(1, DISK_MIB)
+    bench = start(subject, marker, net=net, disk=disk)
+    results = {row: (NET_ROWS | DISK_ROWS)[row](bench) for row in rows}
+    if marker:
+        bench.machine.save_symbols()
+    bench.machine.end()
     print_results(results)
 
 

@@ -12,6 +12,7 @@ from shell import (
     DISK,
     GUEST_CPU,
     HOST_CPU,
+    HOST_CPUS,
     KERNEL_ARGUMENTS,
     MEMORY_MIB,
     Machine,
@@ -74,7 +75,8 @@ def place_threads(qemu: int) -> None:
         if re.fullmatch(r"CPU \d+/KVM\n", text := name.read_text()):
             os.sched_setaffinity(thread, {GUEST_CPU})
         elif text == f"vhost-{qemu}\n":
-            os.sched_setaffinity(thread, {HOST_CPU})
+            # On a real machine, cokern's is free to use any of them.
+            os.sched_setaffinity(thread, {HOST_CPU} if COUNTED else HOST_CPUS)
 
 
 def start(*, net: bool, disk: bool) -> Machine:
@@ -85,7 +87,7 @@ def start(*, net: bool, disk: bool) -> Machine:
             modprobe vhost_net
             ip tuntap add kvm0 mode tap vnet_hdr
             tc qdisc replace dev kvm0 root noqueue
-            echo 1 >/proc/sys/net/ipv6/conf/kvm0/disable_ipv6
+            [ ! -d /proc/sys/net/ipv6 ] || echo 1 >/proc/sys/net/ipv6/conf/kvm0/disable_ipv6
             ip link set kvm0 master {BRIDGE} up
         """)
     try:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import machines
 from samples import Samples, ping_command, ping_samples, print_results
-from shell import GUEST_CPU, Machine
+from shell import GUEST_CPUS, Machine
 
 # After one more, which warms up.
 SAMPLES = 4
@@ -59,7 +59,7 @@ def main() -> None:
     subject, stream, marker, *rows = sys.argv[1:]
     near = far = machines.guest(subject, ["--name=far"])
     if subject != "alone":
-        near = machines.guest(subject, ["--link=far"], cpu=GUEST_CPU + 1)
+        near = machines.guest(subject, ["--link=far"], cpu=GUEST_CPUS[1])
     near.settle()
     bench = Bench(near, far, stream, marker)
     results = {row: bench.measure(row) for row in rows}

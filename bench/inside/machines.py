@@ -1,9 +1,8 @@
 """Starts each subject, on the same root in its own RAM."""
 
-import contextlib
 import os
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import kvm
 import xen
@@ -12,11 +11,11 @@ from shell import ARCHIVE, BRIDGE, DISK, GUEST_CPU, HOST_CPU, MEMORY_MIB, Machin
 
 def enter() -> list[str]:
     archive = shlex.quote(os.path.abspath(ARCHIVE))
-    unpack = f"mount -t tmpfs -o huge=never root /mnt; cd /mnt; busybox cpio -i <{archive}"
-    return ["sh", "-ec", f"{unpack} 2>/dev/null; exec chroot . /init"]
+    mount = f"exec 3<{archive}; mount -t tmpfs -o huge=never root /mnt; cd /mnt"
+    return ["sh", "-ec", f"{mount}; busybox cpio -i <&3 2>/dev/null; exec chroot . /init 3<&-"]
 
 
-def alone(*, net: bool = False, disk: bool = False, cpus: str = str(GUEST_CPU)) -> Machine:
+def alone(cpus: str = str(GUEST_CPU)) -> Machine:
     """The host's own kernel, which may have only one CPU."""
     cpus = cpus if os.cpu_count() != 1 else str(HOST_CPU)
     return Machine(["taskset", "--cpu-list", cpus, "unshare", "--mount", *enter()])
@@ -24,24 +23,27 @@ def alone(*, net: bool = False, disk: bool = False, cpus: str = str(GUEST_CPU)) 
 
 def cokern_run(subject: str, cpu: int = GUEST_CPU, memory: int = MEMORY_MIB) -> list[str]:
     guard = ["--guard", "--root=host"] if subject == "guarded" else []
-    return ["cokern", "run", f"--cpuset-cpus={cpu}", "--split-cores", f"-m{memory}M", *guard]
+    place = [f"--cpuset-cpus={cpu}", "--split-cores", f"-m{memory}M"]
+    # The lab's own kernel has nokaslr when it counts instructions.
+    return ["cokern", "run", *place, "--append=nokaslr", *guard]
 
 
 def guest(subject: str, more: Sequence[str] = (), cpu: int = GUEST_CPU) -> Machine:
-    # The lab's own kernel has nokaslr when it counts instructions.
-    return Machine([*cokern_run(subject, cpu), "-i", "--append=nokaslr", *more, "--", *enter()])
+    return Machine([*cokern_run(subject, cpu), "-i", *more, "--", *enter()])
 
 
-PEERS: dict[str, Callable[..., Machine]] = {"alone": alone, "kvm": kvm.start, "xen": xen.start}
+PEERS: dict[str, Callable[..., Machine]] = {"kvm": kvm.start, "xen": xen.start}
 
 
 def start(subject: str, *, net: bool = False, disk: bool = False) -> Machine:
     os.sched_setaffinity(0, {HOST_CPU})
+    if subject == "alone":
+        return alone()
     if subject in PEERS:
         machine = PEERS[subject](net=net, disk=disk)
     else:
         machine = guest(subject, [f"--net=bridge={BRIDGE}"] * net + [f"--disk={DISK}"] * disk)
-    if disk and subject != "alone":
+    if disk:
         machine.ask('for disk in /sys/block/*vd*; do echo none >"$disk/queue/scheduler"; done')
     return machine
 
@@ -50,15 +52,11 @@ def disk_of(subject: str) -> str:
     return {"alone": DISK, "xen": "/dev/xvda"}.get(subject, "/dev/vda")
 
 
-@contextlib.contextmanager
-def ram_disks(count: int, mib: int) -> Iterator[None]:
+def make_ram_disks(count: int, mib: int) -> None:
+    """On a real machine, the harness unloads them."""
     if os.path.exists(DISK):
-        raise SystemExit(f"the benchmark would overwrite {DISK}; unload brd first")
+        raise SystemExit(f"the benchmark would overwrite {DISK}; unload brd, or name other rows")
     host(f"modprobe brd rd_nr={count} rd_size={mib << 10}")
-    try:
-        # brd allocates a page when it is first written.
-        for index in range(count):
-            host(f"dd if=/dev/zero of=/dev/ram{index} bs=1M count={mib} oflag=direct status=none")
-        yield
-    finally:
-        host("rmmod brd")
+    # brd allocates a page when it is first written.
+    for index in range(count):
+        host(f"dd if=/dev/zero of=/dev/ram{index} bs=1M count={mib} oflag=direct status=none")

@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""neighbour_rows.py SUBJECT MEMORY_LOAD ROW...: prints their samples as JSON."""
+"""neighbour_rows.py SUBJECT MEMORY_LOAD KIB,KIB... ROW...: prints their samples as JSON."""
 
 import contextlib
 import os
@@ -11,14 +11,12 @@ from collections.abc import Iterator
 
 import machines
 from samples import Samples, print_results
-from shell import GUEST_CPU, Machine
+from shell import HOST_CPUS, Machine
 
-CHASED_KIB = (256, 8192, 131072)
 THRASHED_KIB = 131072
 MOST_THRASHERS = 8
 SAMPLES = 3
 SECONDS = 10
-HOST_CPUS = sorted(os.sched_getaffinity(0) - {GUEST_CPU})
 
 
 @contextlib.contextmanager
@@ -32,9 +30,9 @@ def busy_host(script: str) -> Iterator[None]:
             os.killpg(load.pid, signal.SIGKILL)
 
 
-def contention(machine: Machine, program: str) -> dict[str, Samples]:
+def contention(machine: Machine, program: str, sizes: list[str]) -> dict[str, Samples]:
     def chase(state: str) -> dict[str, Samples]:
-        outputs = {size: machine.ask(f"{program} chase {size}") for size in CHASED_KIB}
+        outputs = {size: machine.ask(f"{program} chase {size}") for size in sizes}
         return {
             f"load-{size}k-{state}": Samples([1000 * float(it) for it in output.split()])
             for size, output in outputs.items()
@@ -47,7 +45,7 @@ def contention(machine: Machine, program: str) -> dict[str, Samples]:
         return quiet | chase("thrashed")
 
 
-def cyclictest(machine: Machine, _: str) -> dict[str, Samples]:
+def cyclictest(machine: Machine) -> dict[str, Samples]:
     command = f"cyclictest --quiet --mlockall --priority=90 --nsecs --duration={SECONDS}"
     with busy_host("while hackbench --loops 1000; do :; done"):
         outputs = [machine.ask(command) for _ in range(SAMPLES)]
@@ -58,12 +56,11 @@ def cyclictest(machine: Machine, _: str) -> dict[str, Samples]:
 
 
 def main() -> None:
-    subject, program, *rows = sys.argv[1:]
+    subject, program, sizes, *rows = sys.argv[1:]
     machine = machines.start(subject)
     machine.settle()
-    results: dict[str, Samples] = {}
-    for row in rows:
-        results |= {"contention": contention, "cyclictest": cyclictest}[row](machine, program)
+    results = contention(machine, program, sizes.split(",")) if "contention" in rows else {}
+    results |= cyclictest(machine) if "cyclictest" in rows else {}
     machine.end()
     print_results(results)
 

@@ -10,6 +10,7 @@ import re
 import sys
 
 import machines
+from samples import fio_command
 from shell import HOST_CPU, Machine, host
 
 ADDRESS = "00:10.0"
@@ -25,12 +26,8 @@ def interrupts(machine: Machine) -> int:
 
 def read(machine: Machine, depth: str, marker: str) -> dict[str, int]:
     command = [
-        "fio --thread --output=/dev/null --eta=never --disk_util=0 --name=sample",
-        "--filename=/dev/nvme0n1 --direct=1 --bs=4k --rw=randread",
-        "--ioengine=io_uring --fixedbufs --registerfiles",
-        f"--iodepth={depth} --iodepth_batch_submit={depth} --iodepth_batch_complete_max={depth}",
-        "--gtod_reduce=1 --clocksource=clock_gettime --norandommap --scramble_buffers=0",
-        f"--number_ios={READS}",
+        fio_command("/dev/nvme0n1", "read", int(depth)),
+        f"--output=/dev/null --name=sample --number_ios={READS}",
         f"--exec_prerun={marker} --exec_postrun={marker}" if marker else "",
     ]
     before = interrupts(machine)

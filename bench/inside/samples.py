@@ -30,6 +30,16 @@ def print_results(results: Mapping[str, Samples]) -> None:
     print(json.dumps({row: asdict(samples) for row, samples in results.items()}))
 
 
+def fio_command(disk: str, direction: str, depth: int) -> str:
+    """With as little work of fio's own as it allows."""
+    return (
+        f"fio --thread --eta=never --disk_util=0 --filename={disk} --direct=1 --bs=4k "
+        f"--rw=rand{direction} --ioengine=io_uring --fixedbufs --registerfiles --iodepth={depth} "
+        f"--iodepth_batch_submit={depth} --iodepth_batch_complete_max={depth} --gtod_reduce=1 "
+        "--clocksource=clock_gettime --norandommap --scramble_buffers=0"
+    )
+
+
 def ping_command(address: str) -> str:
     return f"ping -n -i 0 -c {(1 + PING_SAMPLES) * PINGS} {address}"
 

@@ -10,7 +10,7 @@ from functools import partial
 
 import machines
 from samples import Samples, print_results, timed
-from shell import COUNTED, GUEST_CPU, HOST_CPU, Machine, ask_all
+from shell import COUNTED, GUEST_CPUS, HOST_CPU, Machine, ask_all
 
 SAMPLES = 3
 # Each of a group's senders writes to each of its receivers.
@@ -32,10 +32,10 @@ def main() -> None:
     kernels: list[Machine] = []
     for count in counts:
         if subject == "alone":
-            kernels.append(machines.alone(cpus=f"{GUEST_CPU}-{GUEST_CPU + count - 1}"))
+            kernels.append(machines.alone(cpus=",".join(map(str, GUEST_CPUS[:count]))))
             results[f"on-{count}"] = measure(kernels[-1:], count)
         else:
-            cpus = range(GUEST_CPU + len(kernels), GUEST_CPU + count)
+            cpus = GUEST_CPUS[len(kernels) : count]
             kernels += [machines.guest(subject, cpu=cpu) for cpu in cpus]
             results[f"on-{count}"] = measure(kernels, 1)
     for kernel in kernels:

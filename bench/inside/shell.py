@@ -1,6 +1,6 @@
 """What every subject is to the benchmark: a shell that takes commands.
 
-The host's work stays on CPU 0, and a subject has CPU 1 to itself.
+The host's work stays on the first core, and a subject has the second to itself.
 """
 
 import os
@@ -8,7 +8,6 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-HOST_CPU, GUEST_CPU = 0, 1
 MEMORY_MIB = 512
 ARCHIVE = "userland.cpio"
 BRIDGE = "bench0"
@@ -20,6 +19,23 @@ KERNEL_ARGUMENTS = "quiet panic=-1 nokaslr tsc=reliable no_timer_check cryptomgr
 # Process 1 is given each word that Linux does not know, but for those before rdinit.
 KERNEL_ARGUMENTS += " initcall_blacklist=jent_mod_init rdinit=/init"
 END = "end of the answer"
+UNPACKERS = [(b"\xfd7zXZ", "xz", 4), (b"\x28\xb5\x2f\xfd", "zstd", 4), (b"\x1f\x8b", "gzip", 0)]
+
+
+def cores() -> list[list[int]]:
+    """The threads of each."""
+    found: dict[str, list[int]] = {}
+    for cpu in sorted(os.sched_getaffinity(0)):
+        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings")
+        found.setdefault(siblings.read_text(), []).append(cpu)
+    return list(found.values())
+
+
+# Under Xen, dom0 does not see the lab's other CPUs.
+CORES = [[cpu] for cpu in range(8)] if COUNTED else cores()
+HOST_CPU, *GUEST_CPUS = (threads[0] for threads in CORES)
+GUEST_CPU = GUEST_CPUS[0]
+HOST_CPUS = [cpu for threads in CORES if GUEST_CPU not in threads for cpu in threads]
 
 
 def host(script: str) -> str:
@@ -32,9 +48,9 @@ def unpack_kernel() -> None:
     image = Path(f"/boot/vmlinuz-{os.uname().release}").read_bytes()
     start = (1 + image[0x1F1]) * 512 + int.from_bytes(image[0x248:0x24C], "little")
     packed = image[start:][: int.from_bytes(image[0x24C:0x250], "little")]
-    for magic, program in ((b"\xfd7zXZ", "xz"), (b"\x28\xb5\x2f\xfd", "zstd")):
+    for magic, program, added in UNPACKERS:
         if packed.startswith(magic):
-            image = subprocess.check_output([program, "-dc"], input=packed[:-4])
+            image = subprocess.check_output([program, "-dc"], input=packed[: len(packed) - added])
     Path("/run/vmlinux").write_bytes(image)
 
 

@@ -37,9 +37,8 @@ measure() {
 	wait $!
 }
 
-trap 'cokern rm --force guest answerer >/dev/null; cokern shm rm bench-{host,guest,modules} >/dev/null' EXIT
 options=(--detach --append=nokaslr)
-for region in bench-{host,guest,modules}; do
+for region in cokern-bench-{host,guest,modules}; do
 	cokern shm create "$region" --size 32M >/dev/null
 	options+=(--shm "$region")
 done
@@ -50,10 +49,11 @@ by_link=$(cokern exec guest -- getent hosts answerer.link | cut -d ' ' -f 1)
 # The end of the boot is still at work.
 sleep 3
 
-measure host "$by_nat" program "$program" bench-host "$2"
-measure guest "$by_link" program "$program" bench-guest "$2"
+measure host "$by_nat" program "$program" cokern-bench-host "$2"
+measure guest "$by_link" program "$program" cokern-bench-guest "$2"
 # It is built only for the lab's kernels.
 if [[ -e $module ]]; then
-	measure host "$by_nat" module "$module" bench-modules "$3"
-	measure guest "$by_link" module "$module" bench-modules "$3"
+	measure host "$by_nat" module "$module" cokern-bench-modules "$3"
+	measure guest "$by_link" module "$module" cokern-bench-modules "$3"
 fi
+cokern rm --force guest answerer >/dev/null

@@ -1,7 +1,6 @@
 #!/usr/bin/python3
 """workload_rows.py SUBJECT ROW...: prints each row's samples as JSON."""
 
-import contextlib
 import sys
 from functools import partial
 
@@ -18,7 +17,8 @@ RUN = "setarch --addr-no-randomize /workload"
 DISK_MIB = 32
 
 
-def fill_disks() -> None:
+def make_disks() -> None:
+    machines.make_ram_disks(2, DISK_MIB)
     host('mkdir /run/disk; cp -rL "$PROGRAMS/libsodium" /run/disk/source; modprobe ext4')
     for index in range(2):
         host(f"mkfs.ext4 -qF -E nodiscard,lazy_itable_init=0 -d /run/disk /dev/ram{index}")
@@ -44,16 +44,15 @@ def by_itself(machine: Machine, row: str) -> Samples:
 def main() -> None:
     subject, *rows = sys.argv[1:]
     disk = TWO_COMPILES in rows
-    with machines.ram_disks(2, DISK_MIB) if disk else contextlib.nullcontext():
-        if disk:
-            fill_disks()
-        machine = machines.start(subject, disk=disk)
-        machine.ask("/workload prepare")
-        machine.settle()
-        results = {row: by_itself(machine, row) for row in rows if row != TWO_COMPILES}
-        if disk:
-            results[TWO_COMPILES] = beside_the_host(machine, machines.disk_of(subject))
-        machine.end()
+    if disk:
+        make_disks()
+    machine = machines.start(subject, disk=disk)
+    machine.ask("/workload prepare")
+    machine.settle()
+    results = {row: by_itself(machine, row) for row in rows if row != TWO_COMPILES}
+    if disk:
+        results[TWO_COMPILES] = beside_the_host(machine, machines.disk_of(subject))
+    machine.end()
     print_results(results)
 
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 /*
  * Times kernel operations on one CPU, in a current folder that is on tmpfs.
- * Prints a line of JSON for each, in nanoseconds an operation.
+ * Prints a line for each: its name, and its samples in nanoseconds an operation.
  */
 #include <linux/magic.h>
 #include <sched.h>
@@ -56,13 +56,6 @@ void await_success(int child)
 		errx(1, "a child ended with wait status %#x", status);
 }
 
-static int compare(const void *left, const void *right)
-{
-	double a = *(const double *)left, b = *(const double *)right;
-
-	return (a > b) - (a < b);
-}
-
 static void take_samples(struct result *result, int round)
 {
 	const struct operation *operation = result->operation;
@@ -78,14 +71,12 @@ static void take_samples(struct result *result, int round)
 
 static void print_result(struct result *result)
 {
-	double *costs = result->costs;
+	int i;
 
-	qsort(costs, SAMPLES, sizeof(costs[0]), compare);
-	printf("{\"name\": \"%s\", ", result->operation->name);
-	printf("\"median\": %.2f, \"low_quartile\": %.2f, \"high_quartile\": %.2f, ",
-	       costs[SAMPLES / 2], costs[SAMPLES / 4], costs[SAMPLES - 1 - SAMPLES / 4]);
-	printf("\"least\": %.2f, \"most\": %.2f, ", costs[0], costs[SAMPLES - 1]);
-	printf("\"samples\": %d, \"count\": %u}\n", SAMPLES, result->operation->count);
+	printf("%s", result->operation->name);
+	for (i = 0; i < SAMPLES; i++)
+		printf(" %.2f", result->costs[i]);
+	printf("\n");
 }
 
 /* One for each operation, and then one with none. */

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.programs import BUILD, execute
+from support.programs import BUILD, cokern, execute
 
 RUN = Path(__file__).resolve().parents[2] / "bench/run"
 MISSED = 1
@@ -28,9 +28,21 @@ def test_chosen_rows_are_measured_and_empty_cells_say_why():
     for row in neighbours.values():
         assert row["costs"].keys() == {"alone", "guest"}
         assert all(len(cost["samples"]) >= 3 for cost in row["costs"].values())
+    assert results["reports"]["contention"]["figures"]["8192"].keys() == {"alone", "guest"}
     page = (BUILD / "bench/host/docs/performance.md").read_text()
     assert "No figure for xen: it would take a reboot." in page
     assert "(performance/neighbours.svg)" in page
+
+
+def test_nothing_is_left_behind():
+    result = bench("--subject=guest", "tcp-from-host", "disk-read-1", "trips-across-kernels")
+    assert result.status in (0, MISSED), result.error
+    assert not Path("/sys/module/brd").exists() and not list(Path("/dev/shm").iterdir())
+    assert json.loads(cokern("shm", "ls", "--json").output()) == []
+
+
+def test_a_row_that_the_machine_is_too_small_for_says_so():
+    assert "No figure: it takes 2 cores and 6 GiB" in bench("start-up-by-size").output()
 
 
 def test_a_misspelt_row_is_refused():
