@@ -119,7 +119,8 @@ class Site:
             f"--cpus={cpus}",
             f"--memory={memory}",
             f"--timeout={TIMEOUT_SECONDS[self.apic]}",
-            f"--apic={self.apic}",
+            # Counting implies xAPIC, and --xen takes no --apic.
+            *([] if counted and self.apic == XAPIC else [f"--apic={self.apic}"]),
             *(["--icount"] if counted else []),
             *lab,
             *(f"--qemu-arg={argument}" for argument in qemu),
