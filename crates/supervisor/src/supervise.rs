@@ -99,6 +99,9 @@ fn run_linux(
     sequel: &mut Sequel<'_>,
 ) -> Result<Option<Duration>, LaunchError> {
     let mut guest = launch(spec, post)?;
+    // Loading took megabytes, which the allocator would keep for the guest's whole life.
+    // SAFETY: it only returns free memory to the kernel.
+    unsafe { libc::malloc_trim(0) };
     let of_network = guest.network.iter().flat_map(Network::warnings);
     for warning in of_network.chain(guest.pci.iter().flat_map(|bus| bus.warnings.clone())) {
         guest.log.note(&warning);
