@@ -35,9 +35,10 @@ def draw(path: Path, plot: Plot) -> None:
         f"set ylabel '{plot.unit}'",
         *(curves if plot.against_size else bars)(plot),
     ]
+    labels = [label if plot.against_size else f'"{label}"' for label in plot.labels]
     for values in plot.series.values():
-        pairs = zip(plot.labels, values, strict=True)
-        script += [*(f'"{label}" {value or "NaN"}' for label, value in pairs), "e"]
+        pairs = zip(labels, values, strict=True)
+        script += [*(f"{label} {value or 'NaN'}" for label, value in pairs), "e"]
     with open(path, "w") as picture:
         if subprocess.run("gnuplot", input="\n".join(script), stdout=picture, text=True).returncode:
             raise BenchError(f"cannot draw {path}; use `make bench`")
