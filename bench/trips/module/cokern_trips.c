@@ -6,6 +6,7 @@
 #include <linux/inet.h>
 #include <linux/module.h>
 #include <linux/net.h>
+#include <linux/nsproxy.h>
 #include <linux/sched/signal.h>
 #include <linux/tcp.h>
 #include <net/sock.h>
@@ -122,7 +123,8 @@ static int tcp_open(void)
 	struct socket *socket;
 	int ret;
 
-	ret = sock_create_kern(&init_net, AF_INET, SOCK_STREAM, IPPROTO_TCP, &socket);
+	ret = sock_create_kern(current->nsproxy->net_ns, AF_INET, SOCK_STREAM, IPPROTO_TCP,
+			       &socket);
 	if (ret)
 		return ret;
 	tcp_sock_set_nodelay(socket->sk);
