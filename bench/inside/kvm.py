@@ -41,8 +41,8 @@ def qemu(options: list[str], arguments: str) -> list[str]:
 
 
 def microvm() -> list[str]:
-    """It has no device, and runs only `true`."""
-    machine = "-machine microvm,accel=kvm,rtc=off -bios qboot.rom -serial file:/run/kvm.log"
+    """It runs only `true`. Without an RTC, Linux would wait over a second for one."""
+    machine = "-machine microvm,accel=kvm,rtc=on -bios qboot.rom -serial file:/run/kvm.log"
     return qemu([machine], "console=ttyS0 reboot=t pci=off -- true")
 
 
