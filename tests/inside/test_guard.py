@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import struct
+import time
 
 import pytest
 
@@ -26,6 +27,8 @@ from support.regions import region
 
 pytestmark = pytest.mark.usefixtures("bystanders")
 
+# The agent steers the clock this often, in seconds, and must do so without the host.
+CLOCK_PERIOD = 8
 VIRTIO_IDS = {"entropy": 4, "vsock": 19}
 # From <linux/kvm.h>.
 CREATE_VM, CREATE_VCPU, SET_MEMORY, RUN = 0xAE01, 0xAE41, 0x4020AE46, 0xAE80
@@ -141,15 +144,16 @@ def test_one_cpu_that_works_and_sleeps_takes_no_exit_and_a_triple_fault_stops_it
         detached("worker", *GUARDED, *options) as guest,
     ):
 
-        def exits_after(rounds):
+        def exits_after(rounds, seconds=0):
             goal = struct.unpack_from("I", memory)[0] + rounds
+            time.sleep(seconds)
             wait_until(lambda: struct.unpack_from("I", memory)[0] >= goal, "the worker")
             return exits(guest)
 
         # Linux reseeds itself from the host's device now and then, which is I/O.
         guest.sh("cd /sys/bus/virtio/drivers/virtio_rng; echo virtio* >unbind")
         lines = guest.log().count("\n")
-        earlier, later = exits_after(50), exits_after(100)
+        earlier, later = exits_after(50), exits_after(100, CLOCK_PERIOD)
         # So is a message, such as that the emulator was late with a timer.
         assert later.pop("doorbell") - earlier.pop("doorbell") <= guest.log().count("\n") - lines
         assert (later.pop("apic") > earlier.pop("apic")) == HAS_XAPIC

@@ -9,7 +9,7 @@ use std::{io, mem, thread};
 
 use rustix::fs::{Mode, OFlags, openat};
 use rustix::thread::{CpuSet, sched_setaffinity};
-use rustix::time::{ClockId, Timespec, clock_gettime, clock_settime};
+use rustix::time::{ClockId, Timespec, clock_settime};
 
 use crate::mounts::mount_nowhere;
 
@@ -90,8 +90,14 @@ impl Correction {
     }
 }
 
+/// Before Linux 6.4, rustix's first reading opens a file, for which a quiet guest rings the host.
 fn now(clock: ClockId) -> i128 {
-    let time = clock_gettime(clock);
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: it writes only `time`.
+    unsafe { libc::clock_gettime(clock as libc::clockid_t, &raw mut time) };
     i128::from(time.tv_sec) * SECOND + i128::from(time.tv_nsec)
 }
 
