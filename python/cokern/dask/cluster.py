@@ -17,6 +17,7 @@ from distributed.deploy import Adaptive, ProcessInterface, SpecCluster
 
 from . import vsock
 from .guest import Guest, GuestError
+from .joining import Joinable, OthersScheduler
 from .routes import Links, Ports
 
 # Clients are in the scheduler's own process, so it needs no port that other users could reach.
@@ -84,15 +85,6 @@ class GuestWorker(ProcessInterface):
         await super().close()
 
 
-class OthersScheduler(ProcessInterface):
-    """Never `running`, or SpecCluster would end no guest while it cannot be reached."""
-
-    def __init__(self, address: str) -> None:
-        self.address = address
-        super().__init__()
-        self.status = Status.undefined
-
-
 class GuestAdaptive(Adaptive):
     """Leaves other machines' workers alone, and asks for no more than this one has room for."""
 
@@ -107,7 +99,7 @@ class GuestAdaptive(Adaptive):
         return own[: len(self.plan) - target]
 
 
-class CokernCluster(SpecCluster):
+class CokernCluster(SpecCluster, Joinable):
     """A Dask cluster whose workers are guests. It needs root, as `cokern run` does.
 
     n_workers: how many to start with. `scale` and `adapt` change that.
