@@ -36,6 +36,20 @@ cat ../outside >seen; echo changed >../outside && echo made >../made && cat ../o
 exit 42
 """
 
+# One CPU turns a NIC's memory off and on, while the others program their timers.
+REMAPPING = """
+import os, time
+for cpu in (1, 2, 3):
+    if not os.fork():
+        os.sched_setaffinity(0, {cpu})
+        os.closerange(0, 3)
+        while True:
+            time.sleep(1e-5)
+os.sched_setaffinity(0, {0})
+config = os.open("/sys/bus/pci/devices/0000:00:08.0/config", os.O_WRONLY)
+print(sum(os.pwrite(config, command, 4) for command in [b"\\0", b"\\2"] * 5000))
+"""
+
 
 @pytest.fixture(scope="module")
 def survey():
@@ -161,3 +175,11 @@ def test_with_no_command_there_is_a_shell_on_the_terminal():
 def test_with_icount_time_passes_only_as_instructions_run():
     # An idle lab leaps over a sleep that would outlast its timeout.
     assert cokern(*SMALL_LAB, "--icount", "--", "sleep", "600").output() == ""
+
+
+@pytest.mark.slow
+def test_the_emulator_survives_a_changing_memory_map_with_xapic():
+    machine = ["--cpus", "4", "--memory", "512M", "--iommu=amd", "--apic", "xapic"]
+    nic = ["--qemu-arg=-device", "--qemu-arg=e1000e,addr=8.0,romfile="]
+    result = cokern("lab", "--timeout", "200", *machine, *nic, "--", "python3", "-c", REMAPPING)
+    assert (result.status, result.stdout) == (0, b"10000\n"), result.error

@@ -103,9 +103,11 @@ impl<'a> Plan<'a> {
             Some(apic) => apic == Apic::X2apic,
             None => qemu >= X2APIC_SINCE && !options.icount && options.xen.is_none(),
         };
+        // Lending a device changes the memory map under the other CPUs' accesses to their xAPICs.
+        let remaps_under_apic = options.iommu.is_some() && !x2apic;
         Ok(Self {
             options,
-            parallel: qemu >= PARALLEL_SINCE && !options.icount,
+            parallel: qemu >= PARALLEL_SINCE && !options.icount && !remaps_under_apic,
             x2apic,
         })
     }
@@ -340,6 +342,7 @@ mod tests {
             ("--vendor intel", "GenuineIntel"),
             ("--iommu", "intel_iommu=on"),
             ("--iommu=amd", "amd-iommu"),
+            ("--iommu --apic xapic", "thread=single|"),
             ("--la57", "la57=on"),
             ("--xen x", "-kernel|x|-append|console=com1 dom0_mem=2048M"),
             ("--xen x", "|-initrd|/a, b/vmlinuz console=hvc0 "),
