@@ -33,9 +33,14 @@ int cokern_semaphore_up(struct cokern_semaphore *semaphore)
 		return -EOVERFLOW;
 	}
 	if (before & COKERN_SEMAPHORE_ASLEEP) {
+		/* A later poster finds the flag clear, and counts on us. */
+		if (!IS_ENABLED(CONFIG_PREEMPT_RT))
+			preempt_disable();
 		asm volatile("lock; andl %1, %0"
 			     : "+m" (*semaphore->word) : "i" (~COKERN_SEMAPHORE_ASLEEP) : "memory");
 		cokern_region_ring(semaphore->region, semaphore->offset);
+		if (!IS_ENABLED(CONFIG_PREEMPT_RT))
+			preempt_enable();
 	}
 	return 0;
 }
