@@ -197,9 +197,12 @@ static bool take_range(unsigned long start, unsigned long end)
 
 	cokern_spread(slices, take_slice, &taking);
 	/* One slice may have been moving pages into another. */
-	for (i = 0; slices > 1 && i < slices; i++)
+	for (i = 0; slices > 1 && i < slices; i++) {
 		if (taking.errors[i])
 			take_slice(&taking, i);
+		if (taking.errors[i])
+			break;
+	}
 	if (!memchr_inv(taking.errors, 0, sizeof(taking.errors)))
 		return true;
 	for (i = 0; i < slices; i++)
