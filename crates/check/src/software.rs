@@ -1,9 +1,9 @@
 //! The kernel's build, and the programs that cokern runs.
 
-use std::env;
 use std::path::Path;
 
 use cokern_kernels::{Config, Kernel, OwnModule, Prefix, check_own_module};
+use which::{which, which_in};
 
 use crate::{Finding, Status, Use};
 
@@ -15,7 +15,7 @@ const HOST_OPTIONS: [&str; 5] = [
     "VHOST_VSOCK",
 ];
 /// A user's PATH may lack them.
-const SYSTEM_FOLDERS: [&str; 2] = ["/usr/sbin", "/sbin"];
+const SYSTEM_FOLDERS: &str = "/usr/sbin:/sbin";
 
 pub fn findings(prefix: &Prefix) -> Vec<Finding> {
     let mut findings = match Kernel::running() {
@@ -96,9 +96,8 @@ fn of_kernel(kernel: &Kernel, prefix: &Prefix) -> Vec<Finding> {
 }
 
 fn programs(name: &'static str, needed_for: Use, wanted: &[&str], packages: &str) -> Finding {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let folders = || env::split_paths(&path).chain(SYSTEM_FOLDERS.map(Into::into));
-    let missing = (wanted.iter()).find(|program| !folders().any(|it| it.join(program).is_file()));
+    let find = |program| which(program).or_else(|_| which_in(program, Some(SYSTEM_FOLDERS), "/"));
+    let missing = wanted.iter().find(|&program| find(program).is_err());
     let status = match needed_for {
         Use::Extras => Status::Warning,
         _ => Status::Missing,

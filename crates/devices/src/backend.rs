@@ -1,12 +1,8 @@
 //! A back end that is a process of its own. It gets the guest's RAM, never the partition.
 
-use std::ffi::OsString;
-use std::fs;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStderr, Command, Stdio};
 use std::time::Duration;
 
@@ -26,22 +22,6 @@ const LONGEST_LINE: usize = 1024;
 const TIME_TO_SAVE: Duration = Duration::from_secs(300);
 const TIME_TO_DIE: Duration = Duration::from_secs(20);
 
-/// How to start a vhost-user back end, which takes its listening socket as `--fd N`.
-pub struct Program {
-    pub path: PathBuf,
-    pub arguments: Vec<OsString>,
-    /// Exists for a moment, in a folder that only root can enter.
-    pub socket: PathBuf,
-    /// Each is passed as an option with its number.
-    pub descriptors: Vec<(&'static str, OwnedFd)>,
-    pub stdin: Option<OwnedFd>,
-}
-
-/// Whatever can start a vhost-user back end, again after each reset.
-pub trait Launch {
-    fn spawn(&self) -> Result<(Process, UnixStream), DeviceError>;
-}
-
 /// Ended when dropped, and killed when this process dies.
 pub struct Process {
     child: Child,
@@ -57,14 +37,6 @@ pub struct Farewell {
     pub signal: Signal,
     /// What it prints if it cannot.
     pub complaint: &'static str,
-}
-
-/// A listening socket with one connection waiting, and that connection. `path` exists for a moment.
-pub fn connected_listener(path: &Path) -> io::Result<(UnixListener, UnixStream)> {
-    let listener = UnixListener::bind(path)?;
-    let connection = UnixStream::connect(path);
-    fs::remove_file(path)?;
-    Ok((listener, connection?))
 }
 
 /// Makes `command` inherit `descriptors`, which must be open when it is spawned, and no
@@ -96,27 +68,6 @@ pub fn bequeath(command: &mut Command, descriptors: Vec<RawFd>) -> io::Result<()
     // SAFETY: `prepare` only makes system calls, and allocates nothing.
     unsafe { command.env_clear().pre_exec(prepare) };
     Ok(())
-}
-
-impl Launch for Program {
-    fn spawn(&self) -> Result<(Process, UnixStream), DeviceError> {
-        let (listener, connection) = connected_listener(&self.socket)?;
-        let descriptors = (self.descriptors.iter()).map(|(option, fd)| (*option, fd.as_raw_fd()));
-        let mut command = Command::new(&self.path);
-        let mut inherited = Vec::new();
-        for (option, number) in [("--fd", listener.as_raw_fd())]
-            .into_iter()
-            .chain(descriptors)
-        {
-            command.arg(option).arg(number.to_string());
-            inherited.push(number);
-        }
-        let stdin = self.stdin.as_ref().map(OwnedFd::try_clone).transpose()?;
-        command
-            .args(&self.arguments)
-            .stdin(stdin.map_or_else(Stdio::null, Stdio::from));
-        Ok((Process::spawn(command, inherited)?, connection))
-    }
 }
 
 impl Process {
@@ -202,10 +153,13 @@ impl Process {
             }
             if byte == b'\n' || self.unfinished_line.len() == LONGEST_LINE {
                 // It may be quoting the guest.
-                self.last_line =
+                let line =
                     String::from_utf8_lossy(&self.unfinished_line).replace(char::is_control, " ");
                 self.unfinished_line.clear();
-                lines.push(self.last_line.clone());
+                if !line.trim().is_empty() {
+                    self.last_line.clone_from(&line);
+                }
+                lines.push(line);
             }
         }
         Ok(lines)
@@ -232,5 +186,20 @@ impl AsFd for Process {
 impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.end();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blank_lines_do_not_replace_its_last_words() {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", r"printf 'no room\n\n \n' >&2; exit 3"]);
+        let mut process = Process::spawn(command, Vec::new()).unwrap();
+        let error = std::iter::repeat_with(|| process.read_lines()).find_map(Result::err);
+        let report = error.unwrap().to_string();
+        assert!(report.contains("3, after saying: no room"), "{report}");
     }
 }

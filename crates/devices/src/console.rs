@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use virtio_bindings::virtio_ids::VIRTIO_ID_CONSOLE;
 
-use crate::backend::Program;
 use crate::device::{Description, Device, DeviceError, RING_FEATURES};
+use crate::launch::Program;
 use crate::vhost_user::VhostUser;
 
 /// The guest's output goes to `log` and to whoever connects to `clients`. What is written to

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use virtio_bindings::virtio_ids::VIRTIO_ID_FS;
 
-use crate::backend::Program;
 use crate::device::{Description, Device, DeviceError, RING_FEATURES};
+use crate::launch::Program;
 use crate::tree::{Trust, detach};
 use crate::vhost_user::VhostUser;
 

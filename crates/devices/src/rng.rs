@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use virtio_bindings::virtio_ids::VIRTIO_ID_RNG;
 
-use crate::backend::Program;
 use crate::device::{Description, Device, DeviceError, RING_FEATURES};
+use crate::launch::Program;
 use crate::vhost_user::VhostUser;
 
 /// `socket` is a free path in a folder that only root can enter.

@@ -9,8 +9,9 @@ use vhost::VhostBackend;
 use vhost::vhost_user::Frontend;
 
 use crate::GuestRam;
-use crate::backend::{Launch, Process};
+use crate::backend::Process;
 use crate::device::{Description, Device, DeviceError, Queue};
+use crate::launch::Launch;
 
 struct Backend {
     process: Process,

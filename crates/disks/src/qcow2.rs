@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use cokern_block::SECTOR_SIZE;
-use cokern_devices::backend::{Farewell, Launch, Process, connected_listener};
+use cokern_devices::backend::{Farewell, Process};
+use cokern_devices::launch::{Launch, connected_listener};
 use cokern_devices::vhost_user::VhostUser;
 use cokern_devices::{Device, DeviceError};
 use rustix::process::Signal;

@@ -34,9 +34,8 @@ pub struct Qemu {
 }
 
 fn find(name: &'static str) -> Result<PathBuf, Problem> {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-        .map(|folder| folder.join(name))
-        .find(|path| path.is_absolute() && path.is_file())
+    (which::which_all(name).into_iter().flatten())
+        .find(|path| path.is_absolute())
         .ok_or(Problem::NoQemu(name))
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use elf::abi::{EM_X86_64, ET_CORE, PF_R, PF_W, PF_X, PT_LOAD, PT_NOTE};
 use zerocopy::{Immutable, IntoBytes};
 
 use crate::PAGE;
@@ -9,11 +10,6 @@ use crate::vmcoreinfo::{self, Vmcoreinfo};
 
 /// 64 bits, little-endian, version 1.
 const IDENTITY: [u8; 16] = *b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0";
-const ET_CORE: u16 = 4;
-const EM_X86_64: u16 = 62;
-const PT_LOAD: u32 = 1;
-const PT_NOTE: u32 = 4;
-const ANY_ACCESS: u32 = 7;
 const HEADER_SIZE: u16 = 64;
 const SEGMENT_SIZE: u16 = 56;
 
@@ -50,7 +46,7 @@ struct Segment {
 fn load(range: &Range<u64>, offset: u64, virtual_address: u64) -> Segment {
     Segment {
         kind: PT_LOAD,
-        flags: ANY_ACCESS,
+        flags: PF_R | PF_W | PF_X,
         offset,
         virtual_address,
         physical_address: range.start,

@@ -64,11 +64,6 @@ pub fn symlink(target: &Path, link: &Path) -> Result<(), Error> {
         .map_err(failed("create", link))
 }
 
-pub fn is_program(name: &str) -> bool {
-    let folders = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&folders).any(|folder| folder.join(name).is_file())
-}
-
 pub fn canonical(path: &Path) -> Result<PathBuf, Error> {
     fs::canonicalize(path).map_err(failed("find", path))
 }

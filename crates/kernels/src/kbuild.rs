@@ -96,7 +96,7 @@ impl<'a> Kbuild<'a> {
         };
         match ["make", compiler]
             .into_iter()
-            .find(|it| !files::is_program(it))
+            .find(|it| which::which(it).is_err())
         {
             Some(program) => Err(self.error(Obstacle::NoProgram(program.into()))),
             None => Ok(()),

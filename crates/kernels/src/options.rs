@@ -62,51 +62,50 @@ pub enum Error {
     Lacks(String, &'static str, &'static str),
 }
 
-/// The text of a `.config`.
+/// What a `.config` sets.
 pub struct Config {
     release: String,
-    text: String,
+    /// The options that are built in or are modules.
+    enabled: HashSet<String>,
+    /// `panic=0` is read too late for a panic in `setup_arch()`, which would reset the machine.
+    reboots_on_panic: bool,
 }
 
 impl Config {
     pub fn of(kernel: &Kernel) -> Result<Self> {
         let path =
             (kernel.config.as_ref()).ok_or_else(|| Error::NoConfig(kernel.release.clone()))?;
-        Ok(Self {
-            release: kernel.release.clone(),
-            text: files::read_text(path)?,
-        })
+        Ok(Self::parse(&kernel.release, &files::read_text(path)?))
     }
 
-    /// The options that are built in or are modules.
-    fn enabled(&self) -> impl Iterator<Item = &str> {
-        self.text.lines().filter_map(|line| {
-            let setting = line.trim_end().strip_prefix("CONFIG_")?;
-            setting
-                .strip_suffix("=y")
-                .or_else(|| setting.strip_suffix("=m"))
-        })
+    fn parse(release: &str, text: &str) -> Self {
+        let mut config = Self {
+            release: release.into(),
+            enabled: HashSet::new(),
+            reboots_on_panic: false,
+        };
+        let settings = (text.lines())
+            .filter_map(|line| line.trim_end().strip_prefix("CONFIG_")?.split_once('='));
+        for setting in settings {
+            match setting {
+                ("PANIC_TIMEOUT", seconds) => config.reboots_on_panic |= seconds != "0",
+                (name, "y" | "m") => _ = config.enabled.insert(name.into()),
+                _ => {}
+            }
+        }
+        config
     }
 
     /// Whether an option is built in or a module. `CONFIG_` may be left off.
     pub fn has(&self, name: &str) -> bool {
-        let name = name.strip_prefix("CONFIG_").unwrap_or(name);
-        self.enabled().any(|option| option == name)
-    }
-
-    /// `panic=0` is read too late for a panic in `setup_arch()`, which would reset the machine.
-    fn reboots_on_panic(&self) -> bool {
-        (self.text.lines())
-            .filter_map(|line| line.trim_end().strip_prefix("CONFIG_PANIC_TIMEOUT="))
-            .any(|seconds| seconds != "0")
+        (self.enabled).contains(name.strip_prefix("CONFIG_").unwrap_or(name))
     }
 
     /// What must change for this to be a guest's, if anything.
     fn changes_for_guest(&self) -> Option<String> {
-        let enabled: HashSet<_> = self.enabled().collect();
         let clause = |word: &str, options: &[&str], wrong: bool| {
             let names: Vec<_> = (options.iter())
-                .filter(|name| enabled.contains(*name) == wrong)
+                .filter(|name| self.has(name) == wrong)
                 .map(|name| format!("CONFIG_{name}"))
                 .collect();
             (!names.is_empty()).then(|| format!("{word} {}", names.join(", ")))
@@ -114,7 +113,7 @@ impl Config {
         [
             clause("with", REQUIRED, false),
             clause("without", FORBIDDEN, true),
-            self.reboots_on_panic()
+            self.reboots_on_panic
                 .then(|| "with CONFIG_PANIC_TIMEOUT=0".into()),
         ]
         .into_iter()
@@ -144,10 +143,7 @@ mod tests {
     use super::*;
 
     fn config(text: String) -> Config {
-        Config {
-            release: "6.1".into(),
-            text,
-        }
+        Config::parse("6.1", &text)
     }
 
     fn sufficient() -> String {

@@ -11,7 +11,8 @@ pub struct Prefix {
 }
 
 impl Prefix {
-    pub fn new(root: impl Into<PathBuf>) -> Self {
+    #[cfg(test)]
+    pub(crate) fn new(root: impl Into<PathBuf>) -> Self {
         Self { root: root.into() }
     }
 

@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 
 use cokern_progress::Step;
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use which::which;
 
 use crate::cache::{Cache, Key};
 use crate::{Kernel, Result, files};
@@ -86,7 +87,7 @@ impl Kernel {
         };
         let (file, first) = open().map_err(files::failed("read", &self.image))?;
         let kind = (UNPACKERS.into_iter())
-            .find(|(magic, program, _)| first.starts_with(magic) && files::is_program(program));
+            .find(|(magic, program, _)| first.starts_with(magic) && which(program).is_ok());
         Ok(kind.map(|(_, program, added)| Unpacker {
             program,
             most: image.header.init_size.into(),
