@@ -161,14 +161,6 @@ impl BootConfig {
         }
     }
 
-    /// Makes the directory `path_in_root` appear as `/lib/modules/RELEASE`.
-    pub fn show_modules(&mut self, release: &str, path_in_root: impl Into<PathBuf>) {
-        self.mounts.push(Mount::Bind {
-            source: path_in_root.into(),
-            target: Path::new("/lib/modules").join(release),
-        });
-    }
-
     pub fn encode(&self) -> Vec<u8> {
         postcard::to_stdvec(&(VERSION, self)).expect("every field has a postcard form")
     }
@@ -209,7 +201,8 @@ mod tests {
         #[test]
         fn any_path_survives_and_a_cut_is_noticed(path: Vec<u8>, token: [u8; 32], port: u32, cut: prop::sample::Index) {
             let mut config = BootConfig::guest("db", Token::from_bytes(token), port);
-            config.show_modules("6.1.0", OsString::from_vec(path));
+            let (source, target) = (OsString::from_vec(path).into(), "/lib/modules/6.1.0".into());
+            config.mounts.push(Mount::Bind { source, target });
             let bytes = config.encode();
             prop_assert_eq!(BootConfig::decode(&bytes).unwrap(), config);
             prop_assert!(BootConfig::decode(&bytes[..cut.index(bytes.len())]).is_err());

@@ -25,7 +25,6 @@ pub use config::{
 pub use host_layers::{host_layers, is_shown};
 pub use mount_table::mount_table;
 pub use token::Token;
-pub use vsock::AGENT_PORT;
 
 /// Covers every format of this crate. The boot configuration and each session start with it.
 pub const VERSION: u32 = 1;

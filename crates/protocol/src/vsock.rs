@@ -13,7 +13,7 @@ use socket2::{Domain, SockAddr, Socket, Type};
 
 use crate::Token;
 
-pub const AGENT_PORT: u32 = cokern_abi::COKERN_AGENT_PORT;
+const AGENT_PORT: u32 = cokern_abi::COKERN_AGENT_PORT;
 
 const FIRST_UNPRIVILEGED_PORT: u32 = 1024;
 /// The kernel's default of two seconds is too short for a busy guest.

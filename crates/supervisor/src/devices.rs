@@ -10,7 +10,7 @@ use cokern_kernels::Prefix;
 use cokern_protocol::{MODULES_TAG, ROOT_TAG};
 use rustix::fs::{OFlags, fcntl_setfl};
 
-use crate::launch::{LaunchError, failed};
+use crate::error::{LaunchError, failed};
 use crate::{Folder, Spec};
 
 /// Enough for every device that is not a disk.

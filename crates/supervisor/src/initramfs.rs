@@ -10,7 +10,7 @@ use cokern_protocol::{
 };
 
 use crate::Spec;
-use crate::launch::{LaunchError, failed};
+use crate::error::{LaunchError, failed};
 
 /// `config` has the guest's name, channel and imports.
 pub fn build(
@@ -88,7 +88,8 @@ fn show_host_files(config: &mut BootConfig, kernel: &Kernel) -> Result<(), Launc
         && modules.canonicalize().ok() != usual_place(kernel).canonicalize().ok()
         && is_shown(modules)
     {
-        config.show_modules(&kernel.release, modules);
+        let (source, target) = (modules.clone(), usual_place(kernel));
+        config.mounts.push(Mount::Bind { source, target });
     }
     Ok(())
 }

@@ -3,7 +3,6 @@
 //! Every step undoes itself on drop, so an error anywhere leaves nothing lent.
 
 use std::fs::File;
-use std::io;
 use std::ops::Range;
 use std::os::fd::AsFd;
 
@@ -20,58 +19,11 @@ use rustix::rand::{GetRandomFlags, getrandom};
 
 use crate::agent::Agent;
 use crate::devices::{disk_devices, spawn_backends};
+use crate::error::{LaunchError, failed};
 use crate::guest_log::GuestLog;
 use crate::loan::{Loan, open_partition};
 use crate::post::Post;
 use crate::{Connection, Plan, Reply, Spec, initramfs, pinning, served};
-
-#[derive(Debug, thiserror::Error)]
-pub enum LaunchError {
-    #[error(transparent)]
-    Plan(#[from] crate::PlanError),
-    #[error(transparent)]
-    Payload(#[from] crate::payload::Error),
-    #[error(transparent)]
-    Registry(#[from] crate::RegistryError),
-    #[error(transparent)]
-    Kernel(#[from] cokern_kernels::Error),
-    #[error(transparent)]
-    Partition(#[from] cokern_host::PartitionError),
-    #[error(transparent)]
-    Gather(#[from] cokern_placement::GatherError),
-    #[error(transparent)]
-    Arguments(#[from] cokern_boot::ArgumentError),
-    #[error(transparent)]
-    Layout(#[from] cokern_boot::LayoutError),
-    #[error(transparent)]
-    Load(#[from] cokern_boot::LoadError),
-    #[error(transparent)]
-    Transport(#[from] cokern_devices::TransportError),
-    #[error(transparent)]
-    System(#[from] crate::SystemError),
-    #[error(transparent)]
-    Disk(#[from] cokern_disks::Error),
-    #[error(transparent)]
-    Region(#[from] crate::region::Error),
-    #[error(transparent)]
-    Network(#[from] cokern_net::Error),
-    #[error(transparent)]
-    Pci(#[from] cokern_pci::Error),
-    #[error(transparent)]
-    Served(#[from] served::Error),
-    #[error("cannot set up a device: {0}")]
-    Device(#[from] cokern_devices::DeviceError),
-    #[error(
-        "cannot boot {0}: this machine runs in x2APIC mode, and that kernel lacks CONFIG_X86_X2APIC; build it with that"
-    )]
-    NoX2apic(String),
-    #[error("cannot {0}: {1}")]
-    Io(&'static str, #[source] io::Error),
-}
-
-pub fn failed<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> LaunchError {
-    move |cause| LaunchError::Io(action, cause.into())
-}
 
 /// A guest that has started. The fields drop in order: back ends end and PCI functions are reset
 /// before the RAM goes, and only then do the host's drivers get those back.
@@ -203,7 +155,8 @@ pub fn launch(spec: &Spec, post: &mut Post<'_>) -> Result<Guest, LaunchError> {
     if let Some(cpus) = &spec.backend_cpus {
         pinning::pin_vhost_workers(cpus).map_err(failed("move vhost to the --backend-cpus"))?;
     }
-    (post.record.kernel, post.record.restarting) = (spec.kernel.release.clone(), false);
+    post.record.note_kernel(spec);
+    post.record.restarting = false;
     post.save()?;
 
     partition.start(start)?;

@@ -13,6 +13,7 @@ mod deadline;
 mod devices;
 mod drivers;
 mod ending;
+mod error;
 mod guest_log;
 mod initramfs;
 mod launch;

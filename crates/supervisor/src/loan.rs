@@ -12,7 +12,7 @@ use cokern_placement::{
 use cokern_progress::MUCH_RAM;
 
 use crate::clients::OWNER;
-use crate::launch::LaunchError;
+use crate::error::LaunchError;
 use crate::post::Post;
 use crate::{Basics, Extent, PlanError, Record, Reply};
 

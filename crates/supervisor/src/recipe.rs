@@ -3,6 +3,7 @@
 //! It holds the command line and not a spec: every later cokern understands that.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -21,4 +22,8 @@ pub struct Recipe {
 
 impl Recipe {
     pub const VERSION: u32 = 1;
+
+    pub fn is_from(&self, file: &Path) -> bool {
+        self.file.as_deref() == Some(file.as_os_str())
+    }
 }

@@ -178,12 +178,17 @@ impl Record {
         Ok(record)
     }
 
+    /// Again at each restart, as the kernel may have been rebuilt in place.
+    pub(crate) fn note_kernel(&mut self, spec: &Spec) {
+        self.kernel = spec.kernel.release.clone();
+        self.can_route = spec.drivers.router.is_some();
+    }
+
     fn of_linux(spec: &Spec) -> io::Result<Self> {
         let command = (spec.command.as_ref()).map_or(&[][..], |command| &command.args);
         let mut record = Self::blank(spec.name.clone(), command)?;
         (record.wanted_links, record.via) = (spec.links.clone(), spec.router.clone());
-        record.kernel = spec.kernel.release.clone();
-        record.can_route = spec.drivers.router.is_some();
+        record.note_kernel(spec);
         record.attachments = Attachments {
             disks: [texts(&spec.disks), texts(&spec.served_disks)].concat(),
             volumes: texts(&spec.volumes),

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use cokern_log::LogFile;
 
 use crate::clients::OWNER;
-use crate::launch::{LaunchError, Remains, failed};
+use crate::error::{LaunchError, failed};
+use crate::launch::Remains;
 use crate::post::{Caller, Demand, Post};
 use crate::readiness::await_readable;
 use crate::restart::BackOff;

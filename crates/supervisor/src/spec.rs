@@ -12,7 +12,7 @@ use cokern_placement::{CpuList, CpuRequest};
 use cokern_protocol::Command;
 use serde::{Deserialize, Serialize};
 
-use crate::launch::LaunchError;
+use crate::error::LaunchError;
 use crate::region::RegionUse;
 use crate::served::ServedDisk;
 use crate::volume::Volume;

@@ -10,7 +10,8 @@ use cokern_host::PartitionError;
 use cokern_net::Network;
 
 use crate::clients::{Clients, OWNER};
-use crate::launch::{Guest, LaunchError, failed, launch};
+use crate::error::{LaunchError, failed};
+use crate::launch::{Guest, launch};
 use crate::post::Post;
 use crate::sequel::{Sequel, keep};
 use crate::watch::{Cause, Watch};

@@ -10,7 +10,7 @@ use vmm_sys_util::eventfd::EventFd;
 
 use super::log::Log;
 use super::{Plan, Spec};
-use crate::launch::{LaunchError, failed};
+use crate::error::{LaunchError, failed};
 use crate::loan::open_partition;
 use crate::post::Post;
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 pub use plan::{Error, Plan, Spec};
 
 use crate::clients::OWNER;
-use crate::launch::LaunchError;
+use crate::error::LaunchError;
 use crate::post::Post;
 use crate::sequel::Sequel;
 use crate::supervise::unless_stuck;
