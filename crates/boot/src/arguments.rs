@@ -122,13 +122,17 @@ impl ExtraArguments {
     }
 
     pub fn has_word(&self, word: &str) -> bool {
-        self.0.split(' ').any(|given| given == word)
+        has_word(&self.0, word)
     }
 
     /// `ours` are trusted, and come first so that the user's can replace them.
     pub fn after(&self, ours: &[String]) -> Self {
         Self([ours, std::slice::from_ref(&self.0)].concat().join(" "))
     }
+}
+
+pub(crate) fn has_word(line: &str, word: &str) -> bool {
+    line.split(' ').any(|given| given == word)
 }
 
 fn name_of(argument: &str) -> &str {

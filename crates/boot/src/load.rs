@@ -14,6 +14,7 @@ use linux_loader::bootparam::{KASLR_FLAG, XLF_5LEVEL_ENABLED};
 use vm_memory::ByteValued;
 use zerocopy::IntoBytes;
 
+use crate::arguments::has_word;
 use crate::{Layout, Node, Vmlinux, acpi, paging, zero_page};
 
 /// The boot protocol puts the 64-bit entry point here.
@@ -52,18 +53,14 @@ pub struct Guest<'a> {
 
 /// Two decisions are the decompressor's, and ours when it does not run.
 impl Guest<'_> {
-    fn has_argument(&self, word: &str) -> bool {
-        self.command_line.split(' ').any(|it| it == word)
-    }
-
     fn virtual_shift(&self) -> Option<u32> {
-        (self.vmlinux?.shift(self.random)).filter(|_| !self.has_argument("nokaslr"))
+        (self.vmlinux?.shift(self.random)).filter(|_| !has_word(self.command_line, "nokaslr"))
     }
 
     fn starts_with_five_levels(&self) -> bool {
         self.vmlinux.is_some()
             && self.image.header.xloadflags & XLF_5LEVEL_ENABLED != 0
-            && !self.has_argument("no5lvl")
+            && !has_word(self.command_line, "no5lvl")
             && __cpuid_count(0, 0).eax >= 7
             && __cpuid_count(7, 0).ecx & CPUID_LA57 != 0
     }

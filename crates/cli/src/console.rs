@@ -13,6 +13,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::error::{Error, Result, failed, report};
 use crate::guest::Guest;
+use crate::signals::hold_signals;
 
 /// Ctrl-], as in telnet and virsh.
 const DETACH_KEY: u8 = 0x1d;
@@ -53,10 +54,6 @@ fn pass_input(mut console: UnixStream) -> Event {
         }
     }
     Event::InputEnded
-}
-
-pub fn hold_signals() -> Result<HeldSignals> {
-    HeldSignals::hold(&[libc::SIGHUP, libc::SIGINT, libc::SIGTERM]).map_err(failed("catch signals"))
 }
 
 /// Returns whether it was the far end that closed. After piped input, `silence` ends it too.

@@ -8,9 +8,9 @@ use cokern_progress::Step;
 use cokern_supervisor::{Name, Reply, Request};
 use tempfile::NamedTempFile;
 
-use crate::console::hold_signals;
 use crate::error::{Error, Result, report};
 use crate::guest::Guest;
+use crate::signals::hold_signals;
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -1,4 +1,4 @@
-//! The `cokern` command. Each verb has a file; start with `run.rs`.
+//! The `cokern` command. Start with `run.rs`.
 
 mod cgroup;
 mod check;
@@ -20,6 +20,7 @@ mod run_options;
 mod run_payload;
 mod session;
 mod shm;
+mod signals;
 mod start;
 mod stats;
 mod supervisor;

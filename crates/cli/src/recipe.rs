@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use clap::{Args, FromArgMatches};
 use cokern_supervisor::{Name, Order, Recipe};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::run_options::Options;
 
 /// `cokern run` alone.
@@ -16,8 +16,10 @@ pub fn grammar() -> clap::Command {
         .args_override_self(true)
 }
 
-pub fn parse(arguments: &[OsString]) -> std::result::Result<Options, clap::Error> {
-    Options::from_arg_matches(&grammar().try_get_matches_from(arguments)?)
+pub fn parse(arguments: &[OsString]) -> Result<Options> {
+    (grammar().try_get_matches_from(arguments))
+        .and_then(|matches| Options::from_arg_matches(&matches))
+        .map_err(|error| Error::Usage(complaint(&error)))
 }
 
 /// What clap says, without its advice on the command line.
@@ -53,8 +55,7 @@ pub fn of_this_command(options: &Options) -> Option<Recipe> {
 
 /// The caller has changed to the recipe's folder.
 pub fn follow(recipe: Recipe, name: &Name) -> Result<Order> {
-    let mut options =
-        parse(&recipe.arguments).map_err(|error| crate::Error::Usage(complaint(&error)))?;
+    let mut options = parse(&recipe.arguments)?;
     (options.name, options.session.env) = (Some(name.clone()), recipe.env.clone());
     options.into_order(Some(recipe))
 }

@@ -41,5 +41,6 @@ pub fn start_in_place_of(old: Guest, mut order: Order, grace: Option<Duration>) 
     start::check_needs(&mut order)?;
     start::prepare(&mut order)?;
     end::Leaving::stop(old, grace).see_off()?;
+    // It checks and prepares again, since the kernel or a peer may have changed during the stop.
     start::start_detached(order)
 }

@@ -1,4 +1,4 @@
-//! The options of `cokern run`, and the spec that they make.
+//! The options of `cokern run`, and the order that they make.
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};

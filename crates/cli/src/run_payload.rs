@@ -10,9 +10,9 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::Signal;
 
-use crate::console::hold_signals;
 use crate::error::{Result, failed};
 use crate::logs::print_log;
+use crate::signals::hold_signals;
 use crate::supervisor::Supervisor;
 
 pub fn run_attached(supervisor: Supervisor) -> Result<u8> {

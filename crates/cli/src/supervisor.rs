@@ -12,8 +12,8 @@ use cokern_log::Printable;
 use cokern_placement::format_size;
 use cokern_progress::{MUCH_RAM, Step};
 use cokern_supervisor::{
-    Connection, Ending, HeldSignals, LONG_GRACE, Name, Order, Process, Registry, Reply, Request,
-    State, supervise,
+    Connection, Ending, LONG_GRACE, Name, Order, Process, Registry, Reply, Request, State,
+    supervise,
 };
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -22,6 +22,7 @@ use rustix::net::{Shutdown, shutdown};
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 
 use crate::error::{Error, Result, failed, report};
+use crate::signals::hold_signals;
 
 pub const VERB: &str = "supervise";
 /// A supervisor that keeps a crashed guest's RAM does not exit.
@@ -39,13 +40,13 @@ pub struct Supervisor {
 impl Supervisor {
     pub fn spawn(prefix: &Prefix, order: &Order) -> Result<Self> {
         let start = || {
-            let mut spec_file = File::from(memfd_create("spec", MemfdFlags::CLOEXEC)?);
-            spec_file.write_all(&serde_json::to_vec(order)?)?;
-            spec_file.rewind()?;
+            let mut order_file = File::from(memfd_create("order", MemfdFlags::CLOEXEC)?);
+            order_file.write_all(&serde_json::to_vec(order)?)?;
+            order_file.rewind()?;
             let (connection, far_end) = Connection::pair()?;
             let child = Command::new(prefix.program())
                 .args([VERB])
-                .stdin(spec_file)
+                .stdin(order_file)
                 .stdout(far_end)
                 .stderr(Stdio::null())
                 .spawn()?;
@@ -62,8 +63,7 @@ impl Supervisor {
 
     /// A signal meanwhile ends the guest first, and this process only once everything is back.
     pub fn await_boot(&self) -> Result<(Reply, Option<OwnedFd>)> {
-        let signals = HeldSignals::hold(&[libc::SIGHUP, libc::SIGINT, libc::SIGTERM])
-            .map_err(failed("catch signals"))?;
+        let signals = hold_signals()?;
         let mut polled = [
             PollFd::new(&signals, PollFlags::IN),
             PollFd::new(&self.connection, PollFlags::IN),

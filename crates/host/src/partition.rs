@@ -100,7 +100,7 @@ impl Partition {
         command: u32,
         mut argument: T,
     ) -> Result<i32, PartitionError> {
-        ioctl(&self.device, command, &mut argument)
+        self.ioctl(command, &mut argument)
             .map_err(|cause| PartitionError::Other(action, cause))
     }
 
@@ -137,7 +137,7 @@ impl Partition {
     /// Returns its APIC id. The lowest CPU lent is the one that boots.
     pub fn lend_cpu(&self, cpu: u32) -> Result<u32, PartitionError> {
         let mut request = abi::cokern_lend_cpu { cpu, apic_id: 0 };
-        ioctl(&self.device, abi::COKERN_LEND_CPU, &mut request)
+        self.ioctl(abi::COKERN_LEND_CPU, &mut request)
             .map_err(|cause| PartitionError::LendCpu(cpu, cause))?;
         Ok(request.apic_id)
     }
@@ -148,7 +148,7 @@ impl Partition {
             start: range.start,
             size: range.end - range.start,
         };
-        match ioctl(&self.device, abi::COKERN_LEND_RAM, &mut request) {
+        match self.ioctl(abi::COKERN_LEND_RAM, &mut request) {
             Ok(_) => Ok(true),
             Err(error) => match error.raw_os_error() {
                 Some(libc::EBUSY) => Ok(false),
@@ -161,7 +161,7 @@ impl Partition {
     /// RAM below 1 MiB, which is the guest's until [`Self::booted`]. Waits while all is taken.
     pub fn lend_low_slot(&self) -> Result<Range<u64>, PartitionError> {
         let mut slot = abi::cokern_range::default();
-        ioctl(&self.device, abi::COKERN_LEND_LOW_SLOT, &mut slot)
+        self.ioctl(abi::COKERN_LEND_LOW_SLOT, &mut slot)
             .map_err(|cause| PartitionError::Other("lend RAM below 1 MiB", cause))?;
         Ok(slot.start..slot.start + slot.size)
     }

@@ -118,7 +118,7 @@ pub fn create_region(name: &str, size: u64) -> Result<(), RegionError> {
 }
 
 pub fn remove_region(name: &str) -> Result<(), RegionError> {
-    if !crate::device::control_path().exists() {
+    if !crate::is_loaded() {
         return Err(RegionError::Unknown(name.into()));
     }
     change(abi::COKERN_REMOVE_REGION, name, 0)?.map_err(|cause| {

@@ -6,7 +6,8 @@
 
 use crate::Error;
 use crate::link::Link;
-use crate::tap::{BRIDGE_PREFIX, NAT_PREFIX, is_sysctl_on, set_sysctl};
+use crate::sysctl::{is_sysctl_on, set_sysctl};
+use crate::tap::{BRIDGE_PREFIX, NAT_PREFIX};
 
 fn setting(link: &Link) -> String {
     format!("ipv4/conf/{}/forwarding", link.name)

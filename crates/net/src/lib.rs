@@ -22,6 +22,7 @@ mod publish;
 mod resolv_conf;
 mod settle;
 mod subnet;
+mod sysctl;
 mod table;
 mod tap;
 mod tool;

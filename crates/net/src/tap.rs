@@ -1,12 +1,10 @@
 //! Connects a tap to the host. All that is set on a tap goes with it.
 
-use std::fs;
-use std::io;
 use std::net::Ipv4Addr;
-use std::path::Path;
 
 use crate::link::Link;
 use crate::subnet::{PREFIX_LENGTH, gateway};
+use crate::sysctl::set_sysctl;
 use crate::{Error, tool};
 
 /// A tap's name is one of these, and its supervisor's process id.
@@ -17,20 +15,6 @@ pub const ETHERNET_MTU: u16 = 1500;
 const LARGEST_MTU: u16 = 65521;
 /// A bridge takes the lowest address among its ports, and no unicast one is above this.
 const MAC: &str = "fe:ff:ff:ff:ff:ff";
-
-pub fn set_sysctl(path: &str, value: &str) -> Result<(), Error> {
-    let path = Path::new("/proc/sys/net").join(path);
-    match fs::write(&path, value) {
-        // The interface has gone, or the host has no IPv6.
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
-        result => result.map_err(|cause| Error::File(path, cause)),
-    }
-}
-
-/// False also where there is no such setting.
-pub fn is_sysctl_on(path: &str) -> bool {
-    fs::read(Path::new("/proc/sys/net").join(path)).is_ok_and(|value| value != b"0\n")
-}
 
 fn prepare(tap: &str) -> Result<(), Error> {
     // A tap never stops its queue, so a queueing discipline only costs time.

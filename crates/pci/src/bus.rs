@@ -11,6 +11,7 @@ use crate::error::{Problem, failed};
 use crate::function::Function;
 use crate::mailbox::Mailbox;
 use crate::overlay::Place;
+use crate::sysfs::Bars;
 use crate::vfio::{self, Container, Device};
 use crate::{Address, BusError, Error, Loan, sysfs};
 
@@ -22,7 +23,7 @@ const VECTORS_OF_A_HOST_CPU: usize = 128;
 
 /// Open, and with DMA that reaches nothing yet.
 pub struct Devices {
-    devices: Vec<(Address, Device)>,
+    devices: Vec<(Address, Device, Bars)>,
     container: Container,
     guard: bool,
 }
@@ -48,7 +49,7 @@ impl Devices {
             let is_shared = |&bar: &usize| bars[bar].is_some() && !device.has_whole_pages(bar);
             match (0..bars.len()).find(is_shared) {
                 Some(bar) if guard => Err(Problem::SharedPage(bar, address)),
-                _ => Ok((address, device)),
+                _ => Ok((address, device, bars)),
             }
         };
         let devices = (loan.addresses().iter())
@@ -89,14 +90,14 @@ impl Devices {
             mailbox: Mailbox::new(ram.clone(), control),
             warnings: Vec::new(),
         };
-        for (address, device) in devices {
+        for (address, device, bars) in devices {
             if !device.can_be_reset {
                 bus.warnings.push(format!(
                     "the PCI device {address} has no reset of its own, so it may keep what the host or the guest leaves in it"
                 ));
             }
             let own = lines.start..lines.start + u32::from(narrow(share));
-            let function = Function::attach(address, device, partition, own, guard)
+            let function = Function::attach(address, device, bars, partition, own, guard)
                 .map_err(|problem| Error(address, problem))?;
             let line_count = narrow(function.calls.len());
             bus.mailbox.add_function(cokern_function {

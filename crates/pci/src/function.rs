@@ -14,6 +14,7 @@ use crate::Address;
 use crate::capability::COMMAND_AND_STATUS;
 use crate::error::{Problem, failed};
 use crate::overlay::{IS_BUS_MASTER, Interrupts, Overlay, PIN_IS_OFF, Place};
+use crate::sysfs::{Bar, Bars};
 use crate::vfio::Device;
 
 const PAGE: u64 = 4096;
@@ -44,14 +45,14 @@ impl Function {
     pub fn attach(
         address: Address,
         device: Device,
+        bars: Bars,
         partition: &Partition,
         lines: Range<u32>,
         is_guarded: bool,
     ) -> Result<Self, Problem> {
-        let bars = address.bars().map_err(failed("read its BARs"))?;
         let read = |offset| device.read(Place::register(offset));
         let overlay = Overlay::new(&read, &bars, lines.end - lines.start);
-        let range = |bar: crate::sysfs::Bar| bar.start..bar.start + bar.size;
+        let range = |bar: Bar| bar.start..bar.start + bar.size;
         partition.lend_function(cokern_lend_function {
             descriptor: device.file.as_raw_fd(),
             reserved: 0,

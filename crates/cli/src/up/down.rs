@@ -52,7 +52,7 @@ fn stop_guests(registry: &Registry, path: &Path, grace: Option<Duration>) -> Res
     let mut left = Vec::new();
     for record in registry.list()? {
         let recipe = registry.folder(&record.name).recipe()?;
-        if recipe.is_some_and(|it| it.file.as_deref() == Some(path.as_os_str())) {
+        if recipe.is_some_and(|it| it.is_from(path)) {
             left.push(record);
         }
     }

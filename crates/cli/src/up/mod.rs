@@ -13,10 +13,10 @@ use cokern_placement::format_size;
 use cokern_supervisor::region::RegionName;
 use cokern_supervisor::{Name, Order, PlanError, Record, SystemError};
 
-use crate::console::hold_signals;
 use crate::end::Leaving;
 use crate::error::{Error, Result, failed, print, report};
 use crate::guest::{Guest, registry};
+use crate::signals::hold_signals;
 use crate::{recipe, restart, shm, start};
 pub use down::{DownOptions, down};
 use file::File;
@@ -167,7 +167,7 @@ fn prepare(entry: &file::Guest, path: &Path) -> Result<Option<(Order, Option<Gue
     };
     if let Some(Guest { registry, record }) = &old {
         let recipe = registry.folder(name).recipe()?;
-        let Some(recipe) = recipe.filter(|it| it.file.as_deref() == Some(path.as_os_str())) else {
+        let Some(recipe) = recipe.filter(|it| it.is_from(path)) else {
             let why = format!(
                 "a guest named {name} exists, and is not from this file; rename this one, or run `cokern rm -f {name}`"
             );
@@ -186,7 +186,7 @@ fn prepare(entry: &file::Guest, path: &Path) -> Result<Option<(Order, Option<Gue
             return Ok(None);
         }
     }
-    let options = recipe::parse(&arguments).map_err(|it| Error::Usage(recipe::complaint(&it)))?;
+    let options = recipe::parse(&arguments)?;
     let recipe = recipe::new(arguments, &options, Some(path.into()));
     Ok(Some((options.into_order(Some(recipe))?, old)))
 }

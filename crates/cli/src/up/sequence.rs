@@ -27,8 +27,7 @@ pub fn arrange(file: &File) -> Result<Vec<Guest>> {
             .collect()
     };
     let needs_of = |guest: &Guest| {
-        let options =
-            recipe::parse(&guest.arguments()).map_err(|it| Error::Usage(recipe::complaint(&it)))?;
+        let options = recipe::parse(&guest.arguments())?;
         Ok(Needs {
             servers: within(&options.servers()?),
             peers: within(options.links()),

@@ -2,7 +2,8 @@
 
 use crate::identity;
 use crate::ledger::{Attachment, Lease};
-use crate::tap::{NAT_PREFIX, is_sysctl_on};
+use crate::sysctl::is_sysctl_on;
+use crate::tap::NAT_PREFIX;
 
 /// The comment of each rule of ours starts so.
 pub const MARK: &str = "cokern-exception-";

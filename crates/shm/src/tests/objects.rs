@@ -33,6 +33,10 @@ fn a_name_finds_one_object_of_one_kind() {
     let mut bytes = [1; 5000];
     area.bytes().read(0, &mut bytes).unwrap();
     assert_eq!(bytes, [0; 5000]);
+    // SAFETY: no other thread has this region.
+    (unsafe { area.bytes().as_mut_slice() })[4998..].copy_from_slice(b"ab");
+    // SAFETY: as above.
+    assert_eq!(&unsafe { area.bytes().as_slice() }[4997..], b"\0ab");
     assert_eq!(second.area("a", 0).unwrap().offset(), area.offset());
     for (result, error) in [
         (second.area("a", 1).err(), Mismatch),
