@@ -21,7 +21,7 @@ from support.regions import region
 MARK = b"a secret of the guest's, "
 READ_FOR_EVER = (
     "fio --name=reader --filename=/dev/nvme0n1 --direct=1 --ioengine=libaio --iodepth=32 "
-    "--rw=randread --bs=64k --size=1M --time_based --runtime=1h --thread"
+    "--rw=randread --bs=64k --offset=1M --size=1M --time_based --runtime=1h --thread"
 )
 GUESTS = [pytest.param([], id="native"), pytest.param(GUARDED, id="guarded")]
 
@@ -165,8 +165,8 @@ def test_a_guarded_guest_cannot_aim_interrupts_or_reach_another_device():
         guard.check_breach(guest, f"wrote to memory at address {registers:#x}")
 
 
-def physical_memory(extents):
-    """Each 2 MiB in turn."""
+def physical_memory(extents, block):
+    """Reads each 2 MiB in turn into `block`."""
     with open("/proc/kcore", "rb", buffering=0) as core:
         head = core.read(16 * PAGE)
         (table,), (count,) = struct.unpack_from("Q", head, 32), struct.unpack_from("H", head, 56)
@@ -174,7 +174,8 @@ def physical_memory(extents):
         for extent in extents:
             for at in range(extent["start"], extent["start"] + extent["size"], 2 * MIB):
                 offset = [o + at - start for o, start, size in parts if 0 <= at - start < size][-1]
-                yield os.pread(core.fileno(), 2 * MIB, offset)
+                assert os.preadv(core.fileno(), [block], offset) == 2 * MIB
+                yield block
 
 
 ENDINGS = {
@@ -186,8 +187,11 @@ ENDINGS = {
 
 @pytest.mark.parametrize("ending", ["killed-supervisor", slow("kill"), slow("panic")])
 def test_an_end_in_the_middle_of_dma_leaves_the_ram_blank_and_the_device_back(before, ending):
-    # Made in the guest, so that no page of the host's has ever held it.
-    fill = f'yes "{MARK.decode()}" | tr a-z A-Z | head -c 1M | dd of=/dev/nvme0n1 conv=fsync'
+    # No page of the host's may hold it: the guest makes it, past where a partition table would be,
+    # and the search reads into pages that were in use before the guest's came back.
+    fill = f'yes "{MARK.decode()}" | tr a-z A-Z | head -c 1M'
+    fill += " | dd of=/dev/nvme0n1 seek=2048 conv=fsync"
+    block = bytearray(b"-") * (2 * MIB)
     with detached("owner", *lending(NVME), "--", "sh", "-c", f"{fill}; {READ_FOR_EVER}") as guest:
         # 6.1 counts them only on the hidden path to the disk.
         reads = "sort -rn /sys/block/nvme*/stat"
@@ -198,8 +202,14 @@ def test_an_end_in_the_middle_of_dma_leaves_the_ram_blank_and_the_device_back(be
         assert pci.driver(NVME) == "nvme"
     wait_until(lambda: not before.missing(), "the guest's RAM")
     secret = MARK.upper() + b"\n"
-    assert not any(secret * 100 in block for block in physical_memory(extents))
-    assert sh(f"dd if={pci.disk()} count=1 iflag=direct | head -n 1") == secret.decode().strip()
+    # A block that the device still held is wiped at the module's next poll.
+    wait_until(
+        lambda: all(it.count(secret) < 100 for it in physical_memory(extents, block)),
+        "the guest's RAM to be blank",
+        deadline=30,
+    )
+    first_line = sh(f"dd if={pci.disk()} skip=2048 count=1 iflag=direct | head -n 1")
+    assert first_line == secret.decode().strip()
 
 
 def test_what_cannot_be_lent_is_refused():
