@@ -101,6 +101,8 @@ def test_stock_drivers_run_a_disk_and_a_nic_and_dma_stays_inside(outside, option
         queues = [[count > 0 for count in row.counts] for row in relayed(guest, "nvme0q[12]")]
         assert queues == [[True, False], [False, True]]
         check_nic(guest, outside)
+        # An e1000e that changes hands while up can abort QEMU; see docs/lab.md.
+        guest.sh("ip link set eth0 down")
         check_edu(guest)
     assert guard.stray_interrupts() == strays
     with pci.disk().open("rb") as disk:

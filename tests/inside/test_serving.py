@@ -12,7 +12,7 @@ from support.guard import GUARDED
 from support.guests import detached, named, run
 from support.images import DEBIAN
 from support.network import resolving_by, sh
-from support.pci import NIC, NVME
+from support.pci import IGB, NVME
 from support.programs import FAILED, USAGE, cokern, execute, wait_until
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples/front-end.sh"
@@ -30,7 +30,8 @@ def outside():
 
 @contextlib.contextmanager
 def serving(*options):
-    with detached("server", f"--pci={NVME}", f"--pci={NIC}", *options) as server:
+    """Not the e1000e, which can abort QEMU if it changes hands while up."""
+    with detached("server", f"--pci={NVME}", f"--pci={IGB}", *options) as server:
         server.sh(f"{pci.RAISE_NIC}; {pci.AWAIT_CARRIER}")
         server.sh("seq 100000 | head -c 256K >'/run/an image'")
         yield server
@@ -168,6 +169,6 @@ def test_systemd_mounts_a_served_disk_and_leaves_it_clean(outside, tmp_path):
 def test_the_example_passes_work_from_the_wire_to_a_guest_with_no_network(outside):
     ask = f"echo 2026 | socat -t 60 - TCP:{pci.ADDRESS}:7000,retry=60"
     command = ["ip", "netns", "exec", outside.name, "sh", "-c", ask]
-    output = execute(EXAMPLE, NIC, f"{pci.ADDRESS}/24", *command, timeout=300).output()
+    output = execute(EXAMPLE, IGB, f"{pci.ADDRESS}/24", *command, timeout=300).output()
     assert output.splitlines()[-1] == "2026: 2 1013"
     assert re.search(r"^guard: +yes", output, re.M) and "eth0" not in output.split("worker --")[-1]
